@@ -1,0 +1,64 @@
+package algorithm
+
+import (
+	"math/bits"
+	"time"
+)
+
+// wide is an unsigned 128-bit integer. A count times a period needs 95 bits.
+type wide struct{ hi, lo uint64 }
+
+// mul multiplies two numbers that are not negative.
+func mul(a, b int64) wide {
+	hi, lo := bits.Mul64(uint64(a), uint64(b))
+	return wide{hi, lo}
+}
+
+func (a wide) add(b wide) wide {
+	lo, carry := bits.Add64(a.lo, b.lo, 0)
+	hi, _ := bits.Add64(a.hi, b.hi, carry)
+	return wide{hi, lo}
+}
+
+// sub is a − b, or 0 if b is larger.
+func (a wide) sub(b wide) wide {
+	lo, borrow := bits.Sub64(a.lo, b.lo, 0)
+	hi, borrow := bits.Sub64(a.hi, b.hi, borrow)
+	if borrow != 0 {
+		return wide{}
+	}
+	return wide{hi, lo}
+}
+
+func (a wide) less(b wide) bool {
+	_, borrow := bits.Sub64(a.lo, b.lo, 0)
+	_, borrow = bits.Sub64(a.hi, b.hi, borrow)
+	return borrow != 0
+}
+
+func (a wide) min(b wide) wide {
+	if b.less(a) {
+		return b
+	}
+	return a
+}
+
+func (a wide) isZero() bool { return a.hi|a.lo == 0 }
+
+func (a wide) float() float32 { return float32(float64(a.hi)*(1<<64) + float64(a.lo)) }
+
+// div needs a quotient that fits in 63 bits.
+func (a wide) div(d int64) (quotient, remainder int64) {
+	q, r := bits.Div64(a.hi, a.lo, uint64(d))
+	return int64(q), int64(r)
+}
+
+// ticks is a / rate rounded up, saturating just below Never.
+func (a wide) ticks(rate int64) time.Duration {
+	a = a.add(wide{lo: uint64(rate - 1)})
+	if a.hi >= uint64(rate) {
+		return Never - 1
+	}
+	q, _ := bits.Div64(a.hi, a.lo, uint64(rate))
+	return time.Duration(min(q, uint64(Never-1)))
+}

@@ -1,0 +1,187 @@
+package weir
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/weir-go/weir/internal/algorithm"
+)
+
+// Algorithm is the name of a way to count, as the text form spells it.
+type Algorithm string
+
+// The algorithms. Each has a constructor of the same name, less the prefix.
+const (
+	AlgorithmFixedWindow    Algorithm = "fixed-window"
+	AlgorithmSlidingLog     Algorithm = "sliding-log"
+	AlgorithmSlidingWindow  Algorithm = "sliding-window"
+	AlgorithmSlidingCounter Algorithm = "sliding-counter"
+	AlgorithmTokenBucket    Algorithm = "token-bucket"
+	AlgorithmLeakyBucket    Algorithm = "leaky-bucket"
+)
+
+// IsBucket reports whether the algorithm refills steadily and has a burst.
+func (a Algorithm) IsBucket() bool { return a == AlgorithmTokenBucket || a == AlgorithmLeakyBucket }
+
+// CalendarUnit is the length of a calendar window.
+type CalendarUnit string
+
+// The calendar units. A week starts on Monday.
+const (
+	Day   CalendarUnit = "day"
+	Week  CalendarUnit = "week"
+	Month CalendarUnit = "month"
+	Year  CalendarUnit = "year"
+)
+
+const day = 24 * time.Hour
+
+var calendarUnits = map[CalendarUnit]struct {
+	unit   algorithm.Unit
+	period time.Duration
+}{
+	Day:   {algorithm.Day, day},
+	Week:  {algorithm.Week, 7 * day},
+	Month: {algorithm.Month, 30 * day},
+	Year:  {algorithm.Year, 365 * day},
+}
+
+// The range of a limit.
+const (
+	MaxCount  = algorithm.MaxCount // 10^12, for counts and bursts
+	MinPeriod = time.Millisecond
+	MaxPeriod = 366 * day
+)
+
+// Limit is how much cost may pass in a period. It is a comparable value, made by
+// a constructor or by [ParseLimit], and checked by [New]. A count of 0 refuses
+// everything.
+type Limit struct {
+	algorithm Algorithm
+	count     int64
+	period    time.Duration
+	burst     int64
+	calendar  CalendarUnit
+	zone      *time.Location // nil is UTC
+}
+
+// FixedWindow allows count in each window, counted from the Unix epoch. Twice the
+// count can pass in a moment, on the two sides of a boundary.
+func FixedWindow(count int64, period time.Duration) Limit {
+	return Limit{algorithm: AlgorithmFixedWindow, count: count, period: period}
+}
+
+// CalendarWindow allows count in each day, week, month or year of a zone. A nil
+// zone is UTC.
+func CalendarWindow(count int64, unit CalendarUnit, zone *time.Location) Limit {
+	if zone == time.UTC {
+		zone = nil
+	}
+	l := FixedWindow(count, calendarUnits[unit].period)
+	l.calendar, l.zone = unit, zone
+	return l
+}
+
+// SlidingLog allows count in any span of one period, exactly. A key holds up to
+// count entries.
+func SlidingLog(count int64, period time.Duration) Limit {
+	return Limit{algorithm: AlgorithmSlidingLog, count: count, period: period}
+}
+
+// SlidingWindow never allows more than count in any span of one period, and holds
+// at most 121 entries a key. With a count above 120, quota can return up to
+// period/120 later than in a [SlidingLog]. It is the default algorithm.
+func SlidingWindow(count int64, period time.Duration) Limit {
+	return Limit{algorithm: AlgorithmSlidingWindow, count: count, period: period}
+}
+
+// SlidingCounter estimates a sliding window from two fixed ones, as if the
+// earlier one's cost had been spread evenly.
+func SlidingCounter(count int64, period time.Duration) Limit {
+	return Limit{algorithm: AlgorithmSlidingCounter, count: count, period: period}
+}
+
+// TokenBucket starts full, refills at count per period, and holds count tokens
+// unless [Limit.WithBurst] says otherwise.
+func TokenBucket(count int64, period time.Duration) Limit {
+	return Limit{algorithm: AlgorithmTokenBucket, count: count, period: period, burst: count}
+}
+
+// LeakyBucket is a queue that drains at count per period, and has room for count
+// unless [Limit.WithBurst] says otherwise. An allowed request must wait for its
+// [Decision.Delay], so that requests leave evenly spaced; [Limiter.Wait] does that.
+func LeakyBucket(count int64, period time.Duration) Limit {
+	return Limit{algorithm: AlgorithmLeakyBucket, count: count, period: period, burst: count}
+}
+
+// WithBurst sets the size of a token bucket or a leaky bucket.
+func (l Limit) WithBurst(burst int64) Limit {
+	l.burst = burst
+	return l
+}
+
+// Algorithm is how the limit counts.
+func (l Limit) Algorithm() Algorithm { return l.algorithm }
+
+// Count is the cost allowed per period.
+func (l Limit) Count() int64 { return l.count }
+
+// Period is nominal for a calendar window: 30 days for a month, 365 for a year.
+func (l Limit) Period() time.Duration { return l.period }
+
+// Burst is the largest cost that can pass at once: a bucket's size, or the count.
+func (l Limit) Burst() int64 {
+	if l.algorithm.IsBucket() && l.count > 0 {
+		return l.burst
+	}
+	return l.count
+}
+
+// Calendar is the unit and zone of a calendar window. The unit is empty for other limits.
+func (l Limit) Calendar() (CalendarUnit, *time.Location) {
+	if l.zone == nil {
+		return l.calendar, time.UTC
+	}
+	return l.calendar, l.zone
+}
+
+// WindowEnd is when the fixed or calendar window that holds t ends.
+func (l Limit) WindowEnd(t time.Time) time.Time {
+	p := l.params()
+	return time.Unix(0, p.WindowEnd(t.UnixNano()))
+}
+
+// Validate reports what is wrong with the limit, if anything.
+func (l Limit) Validate() error {
+	_, known := calendarUnits[l.calendar]
+	switch {
+	case l.algorithm == "":
+		return errors.New("the limit is empty; make one with a constructor or ParseLimit")
+	case l.calendar != "" && !known:
+		return fmt.Errorf("unknown calendar unit %q; use day, week, month or year", l.calendar)
+	case l.count < 0 || l.count > MaxCount:
+		return fmt.Errorf("count %d is out of range; use 0 to 10^12", l.count)
+	case l.period < MinPeriod || l.period > MaxPeriod:
+		return fmt.Errorf("period %v is out of range; use 1ms to 366 days", l.period)
+	case !l.algorithm.IsBucket() && l.burst != 0:
+		return fmt.Errorf("%s has no burst; drop it, or use token-bucket or leaky-bucket", l.algorithm)
+	case l.algorithm.IsBucket() && (l.burst < min(l.count, 1) || l.burst > MaxCount):
+		return fmt.Errorf("burst %d is out of range; use 1 to 10^12, or a count of 0 to refuse everything", l.burst)
+	}
+	return nil
+}
+
+func (l Limit) params() algorithm.Params {
+	switch l.algorithm {
+	case AlgorithmFixedWindow:
+		unit, zone := l.Calendar()
+		return algorithm.NewWindow(l.count, l.period, algorithm.Calendar{Unit: calendarUnits[unit].unit, Zone: zone})
+	case AlgorithmSlidingCounter:
+		return algorithm.NewCounter(l.count, l.period)
+	case AlgorithmTokenBucket, AlgorithmLeakyBucket:
+		return algorithm.NewBucket(l.count, l.period, l.burst, l.algorithm == AlgorithmLeakyBucket)
+	default:
+		return algorithm.NewLog(l.count, l.period, l.algorithm == AlgorithmSlidingWindow)
+	}
+}

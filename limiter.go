@@ -1,0 +1,109 @@
+package weir
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+)
+
+// ErrNegativeCost is matched by the error for a cost below 0.
+var ErrNegativeCost = errors.New("weir: a cost cannot be negative")
+
+// Limiter applies a set of limits to each key. All of them see the same cost, and
+// they are charged all or nothing. It holds no state of its own, so it is cheap to
+// make, and limiters with one name on one store share their usage.
+type Limiter struct {
+	direct *Memory // set when one limit on a Memory needs no Call
+	sole   basis
+	limits []basis
+	store  Store
+	name   string
+}
+
+// New returns a limiter. No two limits may have the same algorithm and period,
+// and at most one may be a leaky bucket.
+func New(store Store, name string, limits ...Limit) (*Limiter, error) {
+	switch {
+	case store == nil || !reflect.TypeOf(store).Comparable():
+		return nil, fmt.Errorf("limiter %q needs a pointer to a store, such as weir.NewMemory()", name)
+	case len(limits) == 0:
+		return nil, fmt.Errorf("limiter %q has no limit; give it at least one", name)
+	}
+	l := &Limiter{store: store, name: name, limits: make([]basis, len(limits))}
+	for i, limit := range limits {
+		meter, err := NewMeter(name, limit)
+		if err != nil {
+			return nil, err
+		}
+		for _, earlier := range l.limits[:i] {
+			if earlier.meter.digest == meter.digest {
+				return nil, fmt.Errorf("limits %q and %q have the same algorithm and period, so they would share state; keep the stricter", earlier.meter.limit, limit)
+			}
+			if earlier.meter.params.Queue && meter.params.Queue {
+				return nil, twoQueues(earlier.meter, meter)
+			}
+		}
+		l.limits[i].meter = meter
+	}
+	l.sole = basis{meter: l.limits[0].meter, sole: true}
+	if memory, ok := store.(*Memory); ok && len(limits) == 1 {
+		l.direct = memory
+	}
+	return l, nil
+}
+
+func twoQueues(a, b *Meter) error {
+	return fmt.Errorf("limits %q and %q are both queues, and a request can wait in only one; make the other a token-bucket", a.limit, b.limit)
+}
+
+// Name is the name given to [New].
+func (l *Limiter) Name() string { return l.name }
+
+// Limits are the limits given to [New].
+func (l *Limiter) Limits() []Limit {
+	limits := make([]Limit, len(l.limits))
+	for i, b := range l.limits {
+		limits[i] = b.meter.limit
+	}
+	return limits
+}
+
+// Allow is [Limiter.AllowN] with a cost of 1.
+func (l *Limiter) Allow(ctx context.Context, key string) (d Decision, err error) {
+	err = l.decide(ctx, key, 1, Enforce, &d)
+	return d, err
+}
+
+// AllowN charges cost to key if every limit has room for it. A refusal is not an
+// error: errors are for a negative cost, and for a store that is set up wrongly
+// or was interrupted by ctx. A [Memory] never blocks, and ignores ctx.
+func (l *Limiter) AllowN(ctx context.Context, key string, cost int64) (d Decision, err error) {
+	err = l.decide(ctx, key, cost, Enforce, &d)
+	return d, err
+}
+
+// Peek returns what [Limiter.AllowN] would decide, and charges nothing, so
+// Remaining still includes the cost.
+func (l *Limiter) Peek(ctx context.Context, key string, cost int64) (d Decision, err error) {
+	err = l.decide(ctx, key, cost, Peek, &d)
+	return d, err
+}
+
+// Charge records cost without asking, for work that is already done. It may
+// overdraw the key: Allowed is then false, and RetryAfter is the time until the
+// overdraft is repaid.
+func (l *Limiter) Charge(ctx context.Context, key string, cost int64) (d Decision, err error) {
+	err = l.decide(ctx, key, cost, Charge, &d)
+	return d, err
+}
+
+// Reset forgets what key has used.
+func (l *Limiter) Reset(ctx context.Context, key string) error {
+	return l.giveBack(ctx, key, func(e *Entry) { e.Op = OpReset })
+}
+
+// Claim is a request for cost on key, to pass to [AllowAll] or [WaitAll].
+func (l *Limiter) Claim(key string, cost int64) Claim {
+	return Claim{Limiter: l, Key: key, Cost: cost}
+}

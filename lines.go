@@ -1,0 +1,207 @@
+package weir
+
+import (
+	"container/list"
+	"fmt"
+	"strings"
+	"sync"
+	"sync/atomic"
+)
+
+// waiting orders this process's waiters.
+var waiting = lines{byName: map[lineName]*line{}}
+
+// lines has a line, in arrival order, for each key of a limiter that someone is
+// short of. A waiter may ask the store only when no earlier one stands in a line
+// of any of its claims, so the earliest waiter is never blocked.
+//
+// A waiter with several claims stands in the line that last held it up, and not
+// in the others: one user's long wait must not stop the rest of their
+// organisation. If a claim whose line it had left refuses it again, it keeps its
+// place there for good, so that it cannot be passed forever. Waiters with the very
+// same claims also share a lane, where all but the first sleep undisturbed.
+type lines struct {
+	waiters  atomic.Int64
+	mu       sync.Mutex
+	byName   map[lineName]*line
+	arrivals uint64
+}
+
+type lineName struct {
+	store        Store
+	limiter, key string
+	lane         bool
+}
+
+func (l *Limiter) lineOf(key string) lineName {
+	return lineName{store: l.store, limiter: l.name, key: key}
+}
+
+type line struct {
+	list.List // of *waiter
+	cost      int64
+}
+
+func (l *line) first() *waiter { return l.Front().Value.(*waiter) }
+
+type waiter struct {
+	arrival uint64
+	wake    chan struct{}
+	spots   []spot // the lane, if there is one, and then one for each claim that can refuse
+}
+
+// spot is a waiter's standing in one line.
+type spot struct {
+	name  lineName
+	claim int
+	cost  int64
+
+	place         *list.Element // nil when not in the line
+	refused, kept bool
+}
+
+func (w *waiter) signal() {
+	select {
+	case w.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (ls *lines) anyOn(claims []Claim) bool {
+	if ls.waiters.Load() == 0 {
+		return false
+	}
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	for i := range claims {
+		if ls.byName[claims[i].Limiter.lineOf(claims[i].Key)] != nil {
+			return true
+		}
+	}
+	return false
+}
+
+func (ls *lines) arrive(claims []Claim) *waiter {
+	w := &waiter{wake: make(chan struct{}, 1)}
+	for i, c := range claims {
+		if c.Mode != Shadow {
+			w.spots = append(w.spots, spot{name: c.Limiter.lineOf(c.Key), claim: i, cost: c.Cost})
+		}
+	}
+	if len(w.spots) > 1 {
+		var key strings.Builder
+		for _, s := range w.spots {
+			fmt.Fprintf(&key, "%q%q", s.name.limiter, s.name.key)
+		}
+		lane := w.spots[0]
+		lane.name = lineName{store: lane.name.store, key: key.String(), lane: true}
+		w.spots = append([]spot{lane}, w.spots...)
+	}
+
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	ls.waiters.Add(1)
+	ls.arrivals++
+	w.arrival = ls.arrivals
+	if len(w.spots) > 0 {
+		w.spots[0].kept = true
+		ls.enter(w, &w.spots[0])
+	}
+	return w
+}
+
+func (ls *lines) leave(w *waiter) {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	ls.waiters.Add(-1)
+	for i := range w.spots {
+		ls.exit(&w.spots[i])
+	}
+}
+
+// blocker finds a line in which an earlier waiter stands, and puts w in it. The
+// cost ahead is right for a waiter that has just arrived.
+func (ls *lines) blocker(w *waiter) (claim int, costAhead int64, blocked bool) {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	for i := range w.spots {
+		s := &w.spots[i]
+		if l := ls.byName[s.name]; l != nil && l.first().arrival < w.arrival {
+			ls.move(w, s)
+			return s.claim, l.cost - s.cost, true
+		}
+	}
+	return 0, 0, false
+}
+
+// refused puts w in the line of the claim that the store refused.
+func (ls *lines) refused(w *waiter, claim int) {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	for i := range w.spots {
+		if s := &w.spots[i]; s.claim == claim && !s.name.lane {
+			s.kept = s.kept || s.refused && s.place == nil
+			s.refused = true
+			ls.move(w, s)
+		}
+	}
+}
+
+// nudge has the first waiter of a line ask again, because quota came back.
+func (ls *lines) nudge(name lineName) {
+	if ls.waiters.Load() == 0 {
+		return
+	}
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	if l := ls.byName[name]; l != nil {
+		l.first().signal()
+	}
+}
+
+// move, enter and exit need ls.mu.
+func (ls *lines) move(w *waiter, to *spot) {
+	ls.enter(w, to)
+	for i := range w.spots {
+		if s := &w.spots[i]; s != to && !s.kept {
+			ls.exit(s)
+		}
+	}
+}
+
+func (ls *lines) enter(w *waiter, s *spot) {
+	if s.place != nil {
+		return
+	}
+	l := ls.byName[s.name]
+	if l == nil {
+		l = new(line)
+		ls.byName[s.name] = l
+	}
+	l.cost += s.cost
+	if l.Len() == 0 || l.first().arrival >= w.arrival {
+		s.place = l.PushFront(w)
+		return
+	}
+	before := l.Back()
+	for before.Value.(*waiter).arrival > w.arrival {
+		before = before.Prev()
+	}
+	s.place = l.InsertAfter(w, before)
+}
+
+func (ls *lines) exit(s *spot) {
+	if s.place == nil {
+		return
+	}
+	l := ls.byName[s.name]
+	wasFirst := l.Front() == s.place
+	l.Remove(s.place)
+	l.cost -= s.cost
+	s.place = nil
+	if l.Len() == 0 {
+		delete(ls.byName, s.name)
+	} else if wasFirst {
+		l.first().signal()
+	}
+}

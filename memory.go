@@ -1,0 +1,213 @@
+package weir
+
+import (
+	"context"
+	"math/bits"
+	"math/rand/v2"
+	"time"
+
+	"github.com/zeebo/xxh3"
+
+	"github.com/weir-go/weir/internal/algorithm"
+	"github.com/weir-go/weir/internal/table"
+)
+
+const (
+	// DefaultMaxBytes is the cap of a [Memory] without [WithMaxBytes].
+	DefaultMaxBytes = 512 << 20
+
+	leastMaxBytes = 128 << 10
+)
+
+// Memory is the store for one process. It keeps a hash of each key, never the key.
+// It forgets a key once that equals a fresh one, gives the memory back unasked,
+// and needs no closing.
+type Memory struct {
+	table *table.Table
+	seed  uint64
+	clock clock
+}
+
+// MemoryOption configures [NewMemory].
+type MemoryOption func(*memoryConfig)
+
+type memoryConfig struct {
+	now      func() time.Time
+	maxBytes int64
+}
+
+// WithClock replaces the clock, for tests and replays. Only goroutines that use
+// the store call it. When it steps back, the store's time stands still until it
+// has caught up. Waiters look at it every few milliseconds.
+func WithClock(now func() time.Time) MemoryOption {
+	return func(c *memoryConfig) { c.now = now }
+}
+
+// WithMaxBytes caps the memory that keys take, at no less than 128 KiB. At the cap,
+// keys are evicted in order of the part of their limit in use, throttled ones last.
+func WithMaxBytes(n int64) MemoryOption {
+	return func(c *memoryConfig) { c.maxBytes = max(n, leastMaxBytes) }
+}
+
+// NewMemory returns an empty store.
+func NewMemory(options ...MemoryOption) *Memory {
+	config := memoryConfig{maxBytes: DefaultMaxBytes}
+	for _, option := range options {
+		option(&config)
+	}
+	m := &Memory{seed: rand.Uint64(), clock: newClock(config.now)}
+	m.table = table.New(config.maxBytes, m.clock.background)
+	return m
+}
+
+// MemoryStats describes a [Memory] at one moment.
+type MemoryStats struct {
+	Keys    int64 // states held: one for each key and limit
+	Bytes   int64 // what they take, as the cap counts it
+	Evicted int64 // states dropped at the cap before they had expired
+}
+
+// Stats returns the store's current figures.
+func (m *Memory) Stats() MemoryStats {
+	keys, bytes, evicted := m.table.Stats()
+	return MemoryStats{keys, bytes, evicted}
+}
+
+// BytesPerKey is about what one key under the limit takes in a large [Memory]:
+// when it has been seen once, and at the most.
+func (l Limit) BytesPerKey() (once, most int64) {
+	p := l.params()
+	once = table.SlotBytes(p.Kind)
+	return once, once + p.MostExtra()
+}
+
+// locate splits a key's hash: 8 bits pick the shard, whatever the limit, and 96
+// more, mixed with the limit's identity, name the state.
+func locate(hash xxh3.Uint128, m *Meter) (uint8, table.ID) {
+	return uint8(hash.Hi >> 56), table.ID{Lo: hash.Lo ^ m.digest.Lo, Hi: uint32(hash.Hi ^ m.digest.Hi)}
+}
+
+// decide is AllowAll for one claim, into a zero d. One limit in memory skips the
+// Call, whose entries would cost as much as the decision itself.
+//
+// The shape is measured. Hashing before the clock is read overlaps with the
+// caller's work, and filling d before the unlock saves the caller a stalled load.
+func (l *Limiter) decide(ctx context.Context, key string, cost int64, mode Mode, d *Decision) (err error) {
+	m := l.direct
+	if m == nil || uint64(cost) > algorithm.MaxUsed {
+		*d, err = decideCall(ctx, []Claim{{l, key, cost, mode}}, nil)
+		return err
+	}
+	meter := l.sole.meter
+	index, id := locate(xxh3.HashString128Seed(key, m.seed), meter)
+	shard := m.table.Shard(index)
+	d.basis = &l.sole
+	var now int64
+	var lag time.Duration
+	if m.clock.custom == nil { // m.now, which is too large to be inlined
+		now = m.clock.system()
+	} else {
+		now, lag = m.now()
+	}
+
+	shard.Lock()
+	d.at = shard.Advance(now)
+	v := m.table.Step(shard, id, &meter.params, d.at, cost, algorithm.Mode(mode))
+	d.Remaining, d.Delay, d.RefillAfter = v.Remaining, v.Delay, v.RefillAfter
+	if v.RetryAfter == 0 {
+		d.Allowed, d.charged = true, mode != Peek
+	} else {
+		d.RetryAfter, d.charged = later(v.RetryAfter, lag), mode == Charge
+	}
+	shard.Unlock()
+	m.table.Trim(d.at)
+	return nil
+}
+
+// later adds the time for which a clock that stepped back will stand still.
+func later(wait, lag time.Duration) time.Duration {
+	if wait == 0 || wait == Never {
+		return wait
+	}
+	return wait + min(lag, Never-1-wait)
+}
+
+type place struct {
+	shard *table.Shard
+	id    table.ID
+}
+
+// Decide implements [Store].
+func (m *Memory) Decide(_ context.Context, call *Call) error {
+	now, lag := m.now()
+	places := make([]place, 0, 8)
+	var held shardSet
+	var hash xxh3.Uint128
+	for i := range call.Entries {
+		e := &call.Entries[i]
+		if i == 0 || e.Key != call.Entries[i-1].Key {
+			hash = xxh3.HashString128Seed(e.Key, m.seed)
+		}
+		index, id := locate(hash, e.Meter)
+		held[index/64] |= 1 << (index % 64)
+		places = append(places, place{m.table.Shard(index), id})
+	}
+
+	for index := range held.ascending {
+		shard := m.table.Shard(index)
+		shard.Lock()
+		now = shard.Advance(now)
+	}
+	m.apply(call, places, now)
+	for index := range held.ascending {
+		shard := m.table.Shard(index)
+		shard.Advance(now)
+		shard.Unlock()
+	}
+	m.table.Trim(now)
+
+	call.Time = now
+	for i := 0; lag > 0 && i < len(call.Entries); i++ {
+		v := &call.Entries[i].Verdict
+		v.RetryAfter = later(v.RetryAfter, lag)
+	}
+	return nil
+}
+
+func (m *Memory) apply(call *Call, places []place, now int64) {
+	for i, at := range places {
+		if e := &call.Entries[i]; e.Op <= OpPeek {
+			e.Verdict = Verdict(m.table.Step(at.shard, at.id, &e.Meter.params, now, e.Cost, algorithm.Peek))
+		}
+	}
+	i := 0
+	for e, passes := range call.Passes {
+		at, p := places[i], &e.Meter.params
+		i++
+		switch {
+		case e.Op == OpCharge || e.Op == OpTake && passes:
+			v := Verdict(m.table.Step(at.shard, at.id, p, now, e.Cost, algorithm.Force))
+			if e.Op == OpTake { // an earlier entry may have overdrawn this state; the check stands
+				v.RetryAfter = 0
+			}
+			e.Verdict = v
+		case e.Op == OpRefund:
+			then := algorithm.Verdict{Remaining: e.Earlier.Remaining, RefillAfter: e.Earlier.RefillAfter}
+			m.table.Refund(at.shard, at.id, p, now, e.Cost, e.Earlier.Time, then)
+		case e.Op == OpReset:
+			m.table.Reset(at.shard, at.id, p)
+		}
+	}
+}
+
+type shardSet [table.Shards / 64]uint64
+
+func (s *shardSet) ascending(yield func(uint8) bool) {
+	for i, word := range s {
+		for ; word != 0; word &= word - 1 {
+			if !yield(uint8(i*64 + bits.TrailingZeros64(word))) {
+				return
+			}
+		}
+	}
+}

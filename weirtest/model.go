@@ -1,0 +1,91 @@
+package weirtest
+
+import (
+	"math/big"
+	"time"
+
+	"github.com/weir-go/weir"
+)
+
+// model is a limit as its definition states it: it keeps every recorded cost, and
+// works each answer out from the start, in fractions of unlimited size.
+type model struct {
+	limit  weir.Limit
+	events []event
+}
+
+type event struct{ at, cost int64 }
+
+func ratio(a, b int64) *big.Rat { return big.NewRat(a, b) }
+
+func product(a, b *big.Rat) *big.Rat { return new(big.Rat).Mul(a, b) }
+
+// used is the cost that counts at time t.
+func (m *model) used(t int64) *big.Rat {
+	count, period := m.limit.Count(), int64(m.limit.Period())
+	used := new(big.Rat)
+	if m.limit.Algorithm().IsBucket() {
+		var last int64
+		for _, e := range append(m.events, event{t, 0}) {
+			if used.Sub(used, product(ratio(e.at-last, 1), ratio(count, period))).Sign() < 0 {
+				used.SetInt64(0)
+			}
+			used.Add(used, ratio(e.cost, 1))
+			last = e.at
+		}
+		return used
+	}
+	var whole, fading int64
+	for _, e := range m.events {
+		switch algorithm, age := m.limit.Algorithm(), t/period-e.at/period; {
+		case algorithm == weir.AlgorithmSlidingLog || algorithm == weir.AlgorithmSlidingWindow:
+			if m.stamp(e.at) > t-period {
+				whole += e.cost
+			}
+		case age == 0:
+			whole += e.cost
+		case age == 1 && algorithm == weir.AlgorithmSlidingCounter:
+			fading += e.cost
+		}
+	}
+	return used.Add(ratio(whole, 1), product(ratio(fading, 1), ratio(period-t%period, period)))
+}
+
+func (m *model) stamp(t int64) int64 {
+	if m.limit.Algorithm() == weir.AlgorithmSlidingLog || m.limit.Count() <= 120 {
+		return t
+	}
+	grain := roundUp(ratio(int64(m.limit.Period()), 120), time.Microsecond)
+	return int64(roundUp(ratio(t, 1), grain))
+}
+
+func roundUp(x *big.Rat, unit time.Duration) time.Duration {
+	units := product(x, ratio(-1, int64(unit)))
+	return -time.Duration(new(big.Int).Div(units.Num(), units.Denom()).Int64()) * unit
+}
+
+func (m *model) fits(t, cost int64) bool { return m.used(t).Cmp(ratio(m.limit.Burst()-cost, 1)) <= 0 }
+
+func (m *model) remaining(t int64) int64 {
+	return max(m.limit.Burst()-int64(roundUp(m.used(t), 1)), 0)
+}
+
+func (m *model) delay(t int64, tick time.Duration) time.Duration {
+	if m.limit.Algorithm() != weir.AlgorithmLeakyBucket {
+		return 0
+	}
+	return roundUp(product(m.used(t), ratio(int64(m.limit.Period()), m.limit.Count())), tick)
+}
+
+// bound is the most that the limit promises to allow in a closed span of time.
+func (m *model) bound(span int64) *big.Rat {
+	count, period := ratio(m.limit.Count(), 1), int64(m.limit.Period())
+	switch m.limit.Algorithm() {
+	case weir.AlgorithmTokenBucket, weir.AlgorithmLeakyBucket:
+		return new(big.Rat).Add(ratio(m.limit.Burst(), 1), product(count, ratio(span, period)))
+	case weir.AlgorithmSlidingLog, weir.AlgorithmSlidingWindow:
+		return product(count, ratio(span/period+1, 1))
+	default:
+		return product(count, ratio((span+period-1)/period+1, 1))
+	}
+}

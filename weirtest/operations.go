@@ -1,0 +1,171 @@
+package weirtest
+
+import (
+	"math"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/weir-go/weir"
+)
+
+func (r *rig) all(claims ...weir.Claim) (weir.Decision, []weir.Decision) {
+	r.Helper()
+	each := make([]weir.Decision, len(claims))
+	return r.decision(weir.AllowEach(r.Context(), claims, each)), each
+}
+
+var operationScenarios = []scenario{
+	{"claims are charged all or nothing", func(r *rig) {
+		r.each(everyAlgorithm, func(r *rig, algorithm string) {
+			user, org := r.limiter("user", "10/h").on("alice"), r.limiter("org", "100/h "+algorithm).on("acme")
+			d, _ := r.all(user.claim(1, weir.Enforce), org.claim(95, weir.Enforce))
+			equal(r, "decision", [2]int64{d.Remaining, int64(d.RetryAfter)}, [2]int64{5, 0})
+			d, each := r.all(user.claim(1, weir.Enforce), org.claim(6, weir.Enforce))
+			equal(r, "verdicts", [3]bool{d.Allowed, each[0].Allowed, each[1].Allowed}, [3]bool{false, true, false})
+			equal(r, "deciding limiter", d.Name(), "org")
+			equal(r, "the user's remaining", each[0].Remaining, 9)
+			user.remaining(9)
+			org.remaining(5)
+		})
+	}},
+	{"costs on one key are added", func(r *rig) {
+		r.each(everyAlgorithm, func(r *rig, algorithm string) {
+			l, smaller := r.limiter("a", "10/h "+algorithm), r.limiter("a", "8/h "+algorithm)
+			d, _ := r.all(l.claim(6, weir.Enforce), l.claim(6, weir.Enforce))
+			equal(r, "wait for 12 of 10", d.RetryAfter, weir.Never)
+			d, _ = r.all(l.claim(5, weir.Enforce), smaller.claim(4, weir.Enforce))
+			equal(r, "wait for 9 of 8", d.RetryAfter, weir.Never)
+			d, _ = r.all(l.claim(3, weir.Enforce), smaller.claim(4, weir.Enforce))
+			equal(r, "remaining", d.Remaining, 1)
+			l.remaining(3)
+		})
+	}},
+	{"a shadow claim is charged as if enforced and refuses nothing", func(r *rig) {
+		gate, wide, narrow := r.limiter("gate", "3/h"), r.limiter("wide", "9/h"), r.limiter("narrow", "2/h", "9/day")
+		for i := range 4 {
+			d, each := r.all(wide.claim(1, weir.Shadow), narrow.claim(1, weir.Shadow), gate.claim(1, weir.Enforce))
+			equal(r, "verdicts", [3]bool{d.Allowed, each[0].Allowed, each[1].Allowed}, [3]bool{i < 3, true, i < 2})
+		}
+		wide.remaining(6)
+		r.limiter("narrow", "9/day").remaining(7)
+	}},
+	{"claims of every mode go in one decision", func(r *rig) {
+		taken, peeked, charged := r.limiter("taken", "5/h"), r.limiter("peeked", "5/h"), r.limiter("charged", "5/h")
+		r.all(taken.claim(1, weir.Enforce), peeked.claim(5, weir.Peek), charged.claim(2, weir.Charge))
+		d, _ := r.all(taken.claim(1, weir.Enforce), peeked.claim(6, weir.Peek), charged.claim(2, weir.Charge))
+		equal(r, "allowed", d.Allowed, false)
+		taken.remaining(4)
+		peeked.remaining(5)
+		charged.remaining(1)
+	}},
+	{"Peek charges nothing and Reset forgets one key", func(r *rig) {
+		r.each(everyAlgorithm, func(r *rig, algorithm string) {
+			l := r.limiter("a", "5/h "+algorithm, "7/day")
+			d := l.peek(5)
+			equal(r, "peek", [2]int64{d.Remaining, int64(d.RetryAfter)}, [2]int64{5, 0})
+			l.allowed(5)
+			l.settle(d, 5, 0)
+			l.remaining(0)
+			l.on("other").allowed(2)
+			r.check(l.Reset(r.Context(), l.key))
+			l.allowed(5)
+			l.on("other").remaining(3)
+		})
+	}},
+	{"Charge overdraws", func(r *rig) {
+		bucket, log := r.limiter("a", "1/s burst 10"), r.limiter("a", "2/10s sliding-log")
+		equal(r, "within the limit", bucket.charge(10).Allowed, true)
+		equal(r, "until repaid", bucket.charge(5).RetryAfter, 5*time.Second)
+		bucket.refused(1, 6*time.Second)
+		for i := range 8 {
+			r.at(float64(i))
+			log.charge(1)
+		}
+		log.refused(1, 9*time.Second)
+		r.each(everyAlgorithm, func(r *rig, algorithm string) {
+			l := r.limiter("a", "1000000000000/s "+algorithm)
+			for range 5 {
+				equal(r, "a huge charge", l.charge(math.MaxInt64).Allowed, false)
+			}
+			r.at(4)
+			l.remaining(weir.MaxCount)
+		})
+	}},
+	{"Settle corrects an estimate either way", func(r *rig) {
+		r.each(everyAlgorithm, func(r *rig, algorithm string) {
+			l := r.limiter("a", "999/min "+algorithm, "5000/h token-bucket")
+			l.settle(l.allowed(800), 800, 100)
+			l.remaining(899)
+			l.settle(l.allowed(100), 100, 300)
+			l.remaining(599)
+			l.settle(l.ask(900), 900, 0)
+			l.settle(l.allowed(1), 1, 0)
+			l.remaining(599)
+			r.limiter("a", "5000/h token-bucket").remaining(4600)
+		})
+	}},
+	{"Settle gives nothing back from a window that has ended", func(r *rig) {
+		l := r.limiter("a", "1000/min fixed-window")
+		r.at(59)
+		a := l.allowed(800)
+		r.at(61)
+		l.allowed(900)
+		r.at(62)
+		l.settle(a, 800, 100)
+		l.remaining(100)
+	}},
+	{"Settle gives back the debt that a bucket has had ever since", func(r *rig) {
+		requests, tokens := r.limiter("requests", "3/min"), r.limiter("tokens", "10/s burst 1000")
+		early := tokens.allowed(400)
+		r.at(40) // the bucket is full again
+		tokens.allowed(900)
+		tokens.settle(early, 400, 0)
+		tokens.remaining(100)
+
+		busy, _ := r.all(requests.claim(1, weir.Enforce), tokens.claim(50, weir.Enforce))
+		r.at(60) // 200 have been refilled, but the bucket was never full
+		tokens.settle(busy, 50, 10)
+		tokens.remaining(290)
+	}},
+	{"a queue gives back only its tail", func(r *rig) {
+		l := r.limiter("a", "3/s leaky-bucket burst 9")
+		l.allowed(1)
+		middle, tail := l.allowed(1), l.allowed(1)
+		l.settle(middle, 1, 0)
+		l.remaining(6)
+		l.settle(tail, 1, 0)
+		equal(r, "delay", l.allowed(1).Delay, tail.Delay)
+	}},
+	{"concurrent callers get exactly the limit", func(r *rig) {
+		r.each(everyAlgorithm, func(r *rig, algorithm string) {
+			l := r.limiter("a", "150/h "+algorithm)
+			equal(r, "allowed", r.race(func(int) []weir.Claim { return []weir.Claim{l.claim(1, weir.Enforce)} }), 150)
+		})
+	}},
+	{"claims in opposite orders neither deadlock nor leak", func(r *rig) {
+		a, b := r.limiter("a", "150/h").on("x"), r.limiter("b", "200/h token-bucket").on("y")
+		both := []weir.Claim{a.claim(1, weir.Enforce), b.claim(1, weir.Enforce), a.claim(1, weir.Enforce)}
+		equal(r, "allowed", r.race(func(caller int) []weir.Claim { return both[caller%2:][:2] }), 150)
+		b.remaining(50)
+	}},
+}
+
+// race has 8 callers make 50 decisions each, and counts those allowed.
+func (r *rig) race(claims func(caller int) []weir.Claim) int64 {
+	var allowed atomic.Int64
+	var callers sync.WaitGroup
+	for caller := range 8 {
+		callers.Go(func() {
+			for range 50 {
+				if d, err := weir.AllowAll(r.Context(), claims(caller)...); err != nil {
+					r.Error(err)
+				} else if d.Allowed {
+					allowed.Add(1)
+				}
+			}
+		})
+	}
+	callers.Wait()
+	return allowed.Load()
+}

@@ -1,0 +1,137 @@
+package weirtest
+
+import (
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"time"
+
+	"github.com/weir-go/weir"
+)
+
+var modelScenarios = []scenario{
+	{"random traces agree with a naive model", func(r *rig) {
+		r.each(everyAlgorithm, func(r *rig, algorithm string) {
+			for seed := range uint64(45) {
+				newTrace(newRig(r.T, r.tick, r.newStore), algorithm, seed).run()
+			}
+		})
+	}},
+}
+
+// trace is one seeded run of a limit beside its model. A third of them only ask,
+// a third also overdraw, and a third also settle.
+type trace struct {
+	*subject
+	*rand.Rand
+	model     model
+	seed      uint64
+	decisions []weir.Decision // one for each of the model's events, until it is settled
+}
+
+func newTrace(r *rig, algorithm string, seed uint64) *trace {
+	t := &trace{Rand: rand.New(rand.NewPCG(seed, 1)), seed: seed}
+	count := t.magnitude([]int64{8, 1000, weir.MaxCount}[t.IntN(3)])
+	period := time.Millisecond + time.Duration(t.magnitude(int64((weir.MaxPeriod-time.Millisecond)/r.tick)))*r.tick
+	text := fmt.Sprintf("%d/%dns %s", count, period, algorithm)
+	if weir.Algorithm(algorithm).IsBucket() {
+		text += fmt.Sprint(" burst ", t.magnitude(min(3*count, weir.MaxCount)))
+	}
+	t.subject = r.limiter("trace", text)
+	t.model.limit = t.Limits()[0]
+	return t
+}
+
+// magnitude is a number from 1 to most, small ones as likely as large.
+func (t *trace) magnitude(most int64) int64 {
+	return min(int64(math.Pow(float64(most+1), t.Float64())), most)
+}
+
+func (t *trace) run() {
+	r, limit := t.r, t.model.limit
+	for range 60 {
+		cost := t.magnitude(limit.Burst())
+		if t.IntN(3) == 0 {
+			cost = t.Int64N(limit.Burst() + 1)
+		}
+		switch unusual := t.IntN(5) == 0; {
+		case unusual && t.seed%3 == 1:
+			t.overdraw(min(cost, weir.MaxCount/30))
+		case unusual && t.seed%3 == 2 && !limit.Algorithm().IsBucket():
+			t.settleOne()
+		default:
+			t.request(cost)
+		}
+		if t.IntN(3) > 0 {
+			r.clock.Advance(time.Duration(t.Int64N(int64(limit.Period()/r.tick)>>t.IntN(8)+1)) * r.tick)
+		}
+	}
+	if t.seed%3 == 0 {
+		t.checkBound()
+	}
+}
+
+func (t *trace) now() int64 { return t.r.clock.Now().UnixNano() }
+
+func (t *trace) expect(what string, ok bool, d weir.Decision) {
+	t.r.Helper()
+	if !ok {
+		t.r.Fatalf("seed %d, %v: wrong %s in %+v at %d after %v", t.seed, t.model.limit, what, d, t.now(), t.model.events)
+	}
+}
+
+func (t *trace) record(d weir.Decision, cost int64) {
+	t.model.events, t.decisions = append(t.model.events, event{t.now(), cost}), append(t.decisions, d)
+}
+
+func (t *trace) request(cost int64) {
+	m, now, tick := &t.model, t.now(), int64(t.r.tick)
+	d := t.ask(cost)
+	t.expect("verdict", d.Allowed == m.fits(now, cost), d)
+	if d.Allowed {
+		t.expect("delay", d.Delay == m.delay(now, t.r.tick), d)
+		t.record(d, cost)
+	} else {
+		due := now + int64(d.RetryAfter)
+		t.expect("wait", m.fits(due, cost) && !m.fits(due-tick, cost), d)
+	}
+	t.expect("time", d.Time().UnixNano() == now, d)
+	t.expect("remaining", d.Remaining == m.remaining(now), d)
+	if due := now + int64(d.RefillAfter); d.Remaining < m.limit.Burst() {
+		t.expect("refill", m.remaining(due) > d.Remaining && m.remaining(due-tick) == d.Remaining, d)
+	}
+	if !d.Allowed && cost > 0 && t.IntN(2) == 0 {
+		t.r.clock.Advance(d.RetryAfter - t.r.tick)
+		t.refused(cost, t.r.tick)
+		t.r.clock.Advance(t.r.tick)
+		t.record(t.allowed(cost), cost)
+	}
+}
+
+func (t *trace) overdraw(cost int64) {
+	d := t.charge(cost)
+	t.record(d, cost)
+	t.expect("overdraft", d.Allowed == t.model.fits(t.now(), 0), d)
+}
+
+func (t *trace) settleOne() {
+	if n := len(t.decisions); n > 0 {
+		i := n - int(t.magnitude(int64(n)))
+		if e := &t.model.events[i]; t.decisions[i].Allowed {
+			actual := t.Int64N(e.cost+1) * t.Int64N(2)
+			t.settle(t.decisions[i], e.cost, actual)
+			e.cost, t.decisions[i] = actual, weir.Decision{}
+		}
+	}
+}
+
+func (t *trace) checkBound() {
+	for i, first := range t.model.events {
+		var total int64
+		for _, last := range t.model.events[i:] {
+			if total += last.cost; ratio(total, 1).Cmp(t.model.bound(last.at-first.at)) > 0 {
+				t.r.Fatalf("seed %d: %v allowed %d in %v", t.seed, t.model.limit, total, time.Duration(last.at-first.at))
+			}
+		}
+	}
+}
