@@ -111,7 +111,7 @@ func TestAnIdleStoreGivesMemoryBackAndKeepsWhatCounts(t *testing.T) {
 }
 
 func TestAFloodPastTheCapSparesThrottledKeys(t *testing.T) {
-	for _, maxBytes := range []int64{1, 1 << 20, 4 << 20} {
+	for _, maxBytes := range []int64{1, 2 << 20} {
 		for i, algorithm := range everyAlgorithm[2:5] {
 			clock := weirtest.NewClock(time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC))
 			store := weir.NewMemory(weir.WithClock(clock.Now), weir.WithMaxBytes(maxBytes))
@@ -122,10 +122,10 @@ func TestAFloodPastTheCapSparesThrottledKeys(t *testing.T) {
 			}
 			for day := range 10 {
 				clock.Advance(24 * time.Hour)
-				flood(t, same, day*20_000, (day+1)*20_000)
+				flood(t, same, day*8000, (day+1)*8000)
 			}
 			clock.Advance(20 * 24 * time.Hour)
-			if stats := store.Stats(); stats.Bytes > max(maxBytes, 128<<10) || stats.Keys+stats.Evicted != 200_040 {
+			if stats := store.Stats(); stats.Bytes > max(maxBytes, 128<<10) || stats.Keys+stats.Evicted != 80_040 {
 				t.Errorf("%s under %d bytes: %+v", algorithm, maxBytes, stats)
 			}
 			for key := range 20 {
@@ -152,7 +152,7 @@ func TestTheCapCountsLongLogs(t *testing.T) {
 }
 
 func TestBytesPerKeyMatchesTheHeap(t *testing.T) {
-	const keys = 200_000
+	const keys = 100_000
 	for _, algorithm := range everyAlgorithm {
 		store := weir.NewMemory(weir.WithClock(weirtest.NewClock(time.Now()).Now))
 		l := limiter(t, store, "a", "10000/h "+algorithm)

@@ -43,7 +43,7 @@ func WaitAll(ctx context.Context, claims ...Claim) (Decision, error) {
 	var d Decision
 	var err error
 	if !waiting.anyOn(claims) {
-		d, err = AllowAll(ctx, claims...)
+		d, err = AllowAll(uninterrupted(ctx), claims...)
 	}
 	if err == nil && !d.Allowed {
 		d, err = waitInLine(ctx, slices.Clone(claims))
@@ -71,11 +71,20 @@ func Hold(ctx context.Context, d Decision, claims ...Claim) error {
 	if err != nil {
 		for _, c := range claims {
 			if c.Mode == Enforce {
-				err = errors.Join(err, c.Limiter.Settle(context.WithoutCancel(ctx), d, c.Key, c.Cost, 0))
+				err = errors.Join(err, c.Limiter.Settle(uninterrupted(ctx), d, c.Key, c.Cost, 0))
 			}
 		}
 	}
 	return err
+}
+
+// uninterrupted is for calls that may charge: one that is given up half way may
+// have done so. A store's own timeout still bounds them.
+func uninterrupted(ctx context.Context) context.Context {
+	if ctx.Done() == nil {
+		return ctx
+	}
+	return context.WithoutCancel(ctx)
 }
 
 func checkWait(ctx context.Context, claims []Claim) error {
@@ -129,7 +138,7 @@ func waitInLine(ctx context.Context, claims []Claim) (Decision, error) {
 			}
 			continue
 		}
-		d, err := AllowEach(ctx, claims, each)
+		d, err := AllowEach(uninterrupted(ctx), claims, each)
 		switch {
 		case err != nil || d.Allowed:
 			return d, err

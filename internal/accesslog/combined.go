@@ -1,0 +1,76 @@
+package accesslog
+
+import (
+	"bytes"
+	"slices"
+)
+
+// The columns of the common and combined formats of Apache and nginx.
+const (
+	combinedClient = iota
+	combinedUser
+	combinedTime
+	combinedMethod
+	combinedPath
+	combinedStatus
+	combinedBytes
+	combinedReferer
+	combinedAgent
+)
+
+var combinedColumns = []string{"client", "user", "time", "method", "path", "status", "bytes", "referer", "user_agent"}
+
+// splitCombined reads
+//
+//	client ident user [time] "method path protocol" status bytes "referer" "agent"
+//
+// A line may stop anywhere after its request has begun: it was a request still.
+func splitCombined(needed []bool) split {
+	more := slices.Contains(needed[combinedMethod:], true)
+	return func(line []byte, columns [][]byte) Skip {
+		before, stamp, rest, ok := cutStamp(line)
+		if !ok {
+			return Malformed
+		}
+		before, columns[combinedUser], _ = cutLastWord(before)
+		client, ident, ok := cutLastWord(before)
+		if len(ident) != 1 || ident[0] != '-' { // an ident, or a user name with spaces
+			if first, _, spaced := bytes.Cut(before, []byte(" - ")); spaced {
+				client, columns[combinedUser] = first, line[len(first)+len(" - "):len(before)+1+len(columns[combinedUser])]
+			}
+		}
+		if !ok || len(client) == 0 {
+			return Malformed
+		}
+		columns[combinedClient], columns[combinedTime] = client, stamp
+		if more {
+			words := scanner{rest}
+			columns[combinedMethod], columns[combinedPath] = splitRequest(words.next())
+			for i := combinedStatus; i <= combinedAgent; i++ {
+				columns[i] = words.next()
+			}
+		}
+		return ""
+	}
+}
+
+// cutStamp finds the first `[time] "`, and returns what stands before, in and after it.
+func cutStamp(line []byte) (before, stamp, rest []byte, ok bool) {
+	for end := 0; ; {
+		i := bytes.IndexByte(line[end:], ']')
+		if end += i + 1; i < 0 || end+2 > len(line) {
+			return nil, nil, nil, false
+		}
+		if line[end] != ' ' || line[end+1] != '"' {
+			continue
+		}
+		start := end - len("[02/Jan/2006:15:04:05 -0700]")
+		if start < 0 || line[start] != '[' {
+			start = bytes.LastIndexByte(line[:end], '[')
+		}
+		if start < 0 {
+			return nil, nil, nil, false
+		}
+		return line[:max(start-1, 0)], line[start+1 : end-1], line[end+1:], true
+	}
+}

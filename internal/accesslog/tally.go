@@ -1,0 +1,51 @@
+package accesslog
+
+// Skip is the reason why a line was left out.
+type Skip string
+
+// The reasons. A sink may have more.
+const (
+	Malformed Skip = "malformed"
+	BadTime   Skip = "unreadable time"
+	TooLong   Skip = "longer than 1 MiB"
+)
+
+func (s Skip) Error() string { return string(s) }
+
+// Tally counts what a log held.
+type Tally struct {
+	Requests int64
+	Skipped  map[Skip]int64
+	First    SkippedLine // the earliest line that was skipped, if any was
+}
+
+// SkippedLine is an example for the user to look at.
+type SkippedLine struct {
+	Line   int64
+	Reason Skip
+	Text   string // its start
+}
+
+func (t *Tally) skip(reason Skip, line int64, text []byte) {
+	const shown = 200
+	if t.Skipped == nil {
+		t.Skipped, t.First = map[Skip]int64{}, SkippedLine{line, reason, string(text[:min(len(text), shown)])}
+	}
+	t.Skipped[reason]++
+}
+
+// Add merges the tally of another part of the same log.
+func (t *Tally) Add(other Tally) {
+	t.Requests += other.Requests
+	if other.Skipped == nil {
+		return
+	}
+	if t.Skipped == nil {
+		t.Skipped, t.First = map[Skip]int64{}, other.First
+	} else if other.First.Line < t.First.Line {
+		t.First = other.First
+	}
+	for reason, n := range other.Skipped {
+		t.Skipped[reason] += n
+	}
+}

@@ -1,0 +1,48 @@
+package audit
+
+import (
+	"fmt"
+	"math"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/weir-go/weir/internal/accesslog"
+	"github.com/weir-go/weir/internal/algorithm"
+)
+
+const badCost accesslog.Skip = "unreadable cost"
+
+var (
+	// A cost is whole, so a separator before three digits can only group thousands,
+	// unless the digits are all zeros.
+	groupedCost   = regexp.MustCompile(`^[1-9]\d{0,2}([,.' _\x{a0}\x{202f}]\d{3})+(\.0{1,2}|,0{1,2})?$`)
+	ambiguousCost = regexp.MustCompile(`^[1-9]\d{0,2}\.\d{3}$`)
+	groupedDigits = regexp.MustCompile(`^\d+|\d{3}`)
+)
+
+// parseCost reads one field of a request's cost. A dash, as logs write for no bytes, is 0.
+func parseCost(value []byte) (int64, error) {
+	if n, err := strconv.ParseUint(string(value), 10, 64); err == nil {
+		return int64(min(n, algorithm.MaxUsed)), nil
+	}
+	text := string(value)
+	switch {
+	case text == "-":
+		return 0, nil
+	case ambiguousCost.MatchString(text):
+		return 0, fmt.Errorf("the cost %s could be thousands or a fraction; write it as a whole number", text)
+	case groupedCost.MatchString(text):
+		text = strings.Join(groupedDigits.FindAllString(text, -1), "")
+	}
+	n, err := strconv.ParseFloat(strings.Replace(text, ",", ".", 1), 64)
+	switch {
+	case err != nil || math.IsNaN(n) || math.IsInf(n, 0):
+		return 0, badCost
+	case n < 0:
+		return 0, fmt.Errorf("the cost %s is negative; costs are 0 or more, so mend the line or choose another --cost", text)
+	case n != math.Trunc(n):
+		return 0, fmt.Errorf("the cost %s is a fraction; costs are whole numbers, so use a smaller unit", text)
+	}
+	return int64(min(n, algorithm.MaxUsed)), nil
+}

@@ -1,0 +1,67 @@
+package explain
+
+import (
+	"fmt"
+	"math/big"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+)
+
+// Text makes text from outside safe to print: it is quoted if it holds anything
+// that a terminal could act on or a reader could miss.
+func Text(s string) string {
+	const longest = 120
+	if len(s) > longest {
+		s = strings.ToValidUTF8(s[:longest], "") + "…"
+	}
+	if quoted := strconv.Quote(s); s == "" || quoted[1:len(quoted)-1] != strings.ReplaceAll(s, `\`, `\\`) {
+		return quoted
+	}
+	return s
+}
+
+// Count is a number and its noun, such as "1,753 clients".
+func Count(n int64, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return humanize.Comma(n) + " " + noun
+}
+
+// Percent never rounds a part to nothing or to the whole.
+func Percent(part, whole int64) string {
+	share := 100 * float64(part) / float64(max(whole, 1))
+	switch {
+	case part > 0 && share < 0.01:
+		return "<0.01%"
+	case part < whole && share > 99.99:
+		return ">99.99%"
+	}
+	return strconv.FormatFloat(share, 'f', 2, 64) + "%"
+}
+
+// Span names a length of time to follow "in any": "minute" or "10 seconds".
+func Span(d time.Duration) string {
+	for _, unit := range []struct {
+		length time.Duration
+		name   string
+	}{{24 * time.Hour, "day"}, {time.Hour, "hour"}, {time.Minute, "minute"}, {time.Second, "second"}} {
+		if d == unit.length {
+			return unit.name
+		} else if d%unit.length == 0 {
+			return Count(int64(d/unit.length), unit.name)
+		}
+	}
+	return d.String()
+}
+
+func mebibytes(keys, each int64) string {
+	total := new(big.Int).Mul(big.NewInt(keys), big.NewInt(each))
+	if size, _ := total.Float64(); size < 100<<20 {
+		return fmt.Sprintf("%.1f MiB", size/(1<<20))
+	}
+	return humanize.BigComma(total.Rsh(total, 20)) + " MiB"
+}

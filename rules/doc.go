@@ -1,0 +1,2 @@
+// Package rules turns the attributes of a request into claims.
+package rules
