@@ -121,6 +121,13 @@ func (l Limit) WithBurst(burst int64) Limit {
 	return l
 }
 
+// Share is one part in n of the limit: its count and burst divided by n, rounded up.
+func (l Limit) Share(n int64) Limit {
+	n = max(n, 1)
+	l.count, l.burst = (l.count+n-1)/n, (l.burst+n-1)/n
+	return l
+}
+
 // Algorithm is how the limit counts.
 func (l Limit) Algorithm() Algorithm { return l.algorithm }
 

@@ -115,11 +115,15 @@ func addresses(n int) (firstSeen, visited []string) {
 	return firstSeen, visited
 }
 
-// warm shows every key to a limiter once.
-func warm(allow allow, keys []string) allow {
+func show(allow allow, keys []string) {
 	for _, key := range keys {
 		allow(key)
 	}
+}
+
+// warm shows every key to a limiter once.
+func warm(allow allow, keys []string) allow {
+	show(allow, keys)
 	runtime.GC()
 	return allow
 }

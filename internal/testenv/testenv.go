@@ -1,0 +1,76 @@
+// Package testenv has what tests against real programs share.
+package testenv
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"os"
+	"os/exec"
+	"sync"
+	"testing"
+	"time"
+)
+
+var missing sync.Map
+
+// Program finds a program. Without it the test is skipped, or fails under CI.
+func Program(t testing.TB, name string) string {
+	t.Helper()
+	path, err := exec.LookPath(name)
+	if err == nil {
+		return path
+	}
+	message := name + " is not installed; scripts/test installs it"
+	if os.Getenv("CI") != "" {
+		t.Fatal(message)
+	}
+	if _, said := missing.LoadOrStore(name, true); !said {
+		// go test hides all output of a package that passes, but not the terminal.
+		if terminal, err := os.OpenFile("/dev/tty", os.O_WRONLY, 0); err == nil {
+			fmt.Fprintln(terminal, "skipping tests:", message)
+			terminal.Close()
+		}
+	}
+	t.Skip(message)
+	return ""
+}
+
+var taken sync.Map
+
+// FreeAddr is a loopback address with a port that was free just now. The port is
+// below the range from which systems pick their own, so it stays free.
+func FreeAddr(t testing.TB) string {
+	t.Helper()
+	for range 100 {
+		addr := fmt.Sprint("127.0.0.1:", 12000+rand.IntN(20000))
+		if _, used := taken.LoadOrStore(addr, true); used {
+			continue
+		}
+		if l, err := net.Listen("tcp", addr); err == nil {
+			l.Close()
+			return addr
+		}
+	}
+	t.Fatal("found no free port")
+	return ""
+}
+
+// Eventually waits for a condition, and fails the test if it takes too long.
+func Eventually(t testing.TB, within time.Duration, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(within); !holds(); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("not within %v: %s", within, what)
+		}
+	}
+}
+
+// Listening waits for a server that the test has started.
+func Listening(t testing.TB, addr string) {
+	t.Helper()
+	Eventually(t, 20*time.Second, "a server listens on "+addr, func() bool {
+		conn, err := net.Dial("tcp", addr)
+		return err == nil && conn.Close() == nil
+	})
+}

@@ -1,0 +1,344 @@
+package redisstore_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/weir-go/weir"
+	"github.com/weir-go/weir/internal/testenv"
+	"github.com/weir-go/weir/internal/testredis"
+	"github.com/weir-go/weir/redisstore"
+)
+
+// brisk is short enough for a test to wait out, and long enough for a busy machine.
+const brisk = 300 * time.Millisecond
+
+// borrowed is a store on a client with go-redis's defaults, which resend and ignore deadlines.
+func borrowed(t *testing.T, addr string, options ...redisstore.Option) *redisstore.Store {
+	client := redis.NewClient(&redis.Options{Addr: addr})
+	s, err := redisstore.New(client, options...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		s.Close()
+		client.Close()
+	})
+	return s
+}
+
+func recovers(t *testing.T, within time.Duration, l *weir.Limiter) {
+	t.Helper()
+	testenv.Eventually(t, within, "decisions are shared again", func() bool { return !ask(t, l, "probe", 1).Degraded })
+}
+
+func TestLostScriptsAndRestartsReachNoCaller(t *testing.T) {
+	t.Parallel()
+	server := testredis.Start(t)
+	l := limiter(t, open(t, server.URL()), "a", "1000/h")
+	for round := range int64(3) {
+		server.Do("script", "flush")
+		equal(t, "allowed", passing(t, 50, 2, func(int) weir.Decision { return ask(t, l, "k", 1) }), 100)
+		equal(t, "remaining", ask(t, l, "k", 0).Remaining, 900-100*round)
+	}
+	server.Restart()
+	equal(t, "allowed", passing(t, 50, 2, func(int) weir.Decision { return ask(t, l, "k", 1) }), 100)
+
+	cluster := testredis.Cluster(t)
+	l = limiter(t, open(t, cluster[0].URL()), "a", "1/h")
+	equal(t, "allowed", passing(t, 100, 2, func(i int) weir.Decision { return ask(t, l, strconv.Itoa(i), 1) }), 100)
+}
+
+func TestEveryKeyHasATTLWhereverTheConnectionIsCut(t *testing.T) {
+	t.Parallel()
+	server := testredis.Start(t)
+	relay := startRelay(t, server.Addr)
+	for cut := range int64(12) {
+		server.Do("script", "flush")
+		relay.cutIn.Store(cut + 1)
+		store := open(t, relay.url(), redisstore.WithNamespace(fmt.Sprint(cut)))
+		for _, algorithm := range everyAlgorithm {
+			l := limiter(t, store, "a", "9/h "+algorithm)
+			ask(t, l, "k", 1)
+			ask(t, l, "k", 1)
+		}
+	}
+	keys := server.Client.Keys(ctx, "*").Val()
+	equal(t, "many keys were written", len(keys) > 30, true)
+	for _, key := range keys {
+		equal(t, key+" lives for ever", server.Client.PTTL(ctx, key).Val() == -1, false)
+	}
+}
+
+func TestALostReplyIsChargedOnce(t *testing.T) {
+	t.Parallel()
+	server := testredis.Start(t)
+	relay := startRelay(t, server.Addr)
+	for name, store := range map[string]*redisstore.Store{
+		"own": open(t, relay.url()), "borrowed": borrowed(t, relay.addr, redisstore.WithTimeout(5*time.Second)),
+	} {
+		l := limiter(t, store, name, "10/h")
+		ask(t, l, "k", 1)
+		relay.dropReplies.Store(100)
+		equal(t, "degraded", ask(t, l, "k", 1).Degraded, true)
+		relay.dropReplies.Store(0)
+		equal(t, "remaining", ask(t, l, "k", 0).Remaining, 8)
+	}
+}
+
+func TestAFrozenRedisCostsOneTimeoutAndThenNothing(t *testing.T) {
+	t.Parallel()
+	server := testredis.Start(t)
+	for _, store := range []*redisstore.Store{open(t, server.URL(), redisstore.WithTimeout(brisk)), borrowed(t, server.Addr, redisstore.WithTimeout(brisk))} {
+		l := limiter(t, store, "a", "100000/h")
+		recovers(t, 5*time.Second, l)
+		server.Freeze()
+		began := time.Now()
+		for range 500 {
+			if d := ask(t, l, "k", 1); !d.Degraded || !d.Allowed {
+				t.Fatalf("%+v", d)
+			}
+		}
+		// Far from the 5 s that go-redis would wait for the first of them.
+		if took := time.Since(began); took > 10*brisk {
+			t.Errorf("500 decisions took %v", took)
+		}
+		equal(t, "a reset fails", l.Reset(ctx, "k") != nil, true)
+		server.Thaw()
+		recovers(t, 5*time.Second, l)
+	}
+}
+
+func TestRedisMayBeDownAtStart(t *testing.T) {
+	t.Parallel()
+	server := testredis.Start(t)
+	server.Kill()
+	limiters := map[redisstore.Policy]*weir.Limiter{}
+	for policy, want := range map[redisstore.Policy]int{redisstore.Local: 3, redisstore.Allow: 10, redisstore.Refuse: 0} {
+		l, allowed := limiter(t, open(t, server.URL(), redisstore.WithPolicy(policy)), "a", "3/h"), 0
+		for range 10 {
+			d := ask(t, l, "k", 1)
+			if equal(t, "degraded", d.Degraded, true); d.Allowed {
+				allowed++
+			}
+		}
+		equal(t, string(policy), allowed, want)
+		equal(t, "the wait for too much", ask(t, l, "k", 4).RetryAfter, weir.Never)
+		limiters[policy] = l
+	}
+	server.Restart()
+	for _, l := range limiters {
+		recovers(t, 5*time.Second, l)
+	}
+}
+
+func TestAFleetWithoutRedisStaysNearTheLimit(t *testing.T) {
+	t.Parallel()
+	server := testredis.Start(t)
+	var fleet []*redisstore.Store
+	for range 4 {
+		fleet = append(fleet, open(t, server.URL()))
+	}
+	counts := func(n int) func() bool {
+		return func() bool { return fleet[0].Nodes() == n && fleet[1].Nodes() == n && fleet[2].Nodes() == n }
+	}
+	testenv.Eventually(t, 2*time.Second, "each node sees four", counts(4))
+	fleet[3].Close()
+	testenv.Eventually(t, 5*time.Second, "each node sees three", counts(3))
+
+	server.Kill()
+	allowed := 0
+	for _, store := range fleet[:3] {
+		l := limiter(t, store, "a", "100/h")
+		for range 100 {
+			if ask(t, l, "k", 1).Allowed {
+				allowed++
+			}
+		}
+		large := ask(t, l, "large", 90)
+		equal(t, "a cost above the share but within the limit passes", large.Allowed, true)
+		equal(t, "settle", l.Settle(ctx, large, "large", 90, 0), nil)
+		equal(t, "remaining", ask(t, l, "large", 0).Remaining, 34)
+	}
+	equal(t, "allowed", allowed, 3*34)
+}
+
+func TestSentinelFailover(t *testing.T) {
+	t.Parallel()
+	sentinel, primary, replica := testredis.Sentinels(t)
+	l := limiter(t, open(t, sentinel.URL()+"?master_name=main", redisstore.WithTimeout(brisk)), "a", "100000/h")
+	recovers(t, 5*time.Second, l)
+	ask(t, l, "k", 7)
+	testenv.Eventually(t, 5*time.Second, "the replica has the key", func() bool { return replica.Client.DBSize(ctx).Val() >= 3 })
+
+	primary.Freeze()
+	testenv.Eventually(t, 30*time.Second, "a new primary is named", func() bool {
+		ask(t, l, "other", 1)
+		return strings.Contains(sentinel.Do("sentinel", "master", "main"), " port:"+strings.Split(replica.Addr, ":")[1])
+	})
+	recovers(t, 2*time.Second, l)
+	equal(t, "remaining", ask(t, l, "k", 0).Remaining, 100000-7)
+}
+
+func TestADemotedPrimaryIsAnOutage(t *testing.T) {
+	t.Parallel()
+	server, other := testredis.Start(t), testredis.Start(t)
+	l := limiter(t, open(t, server.URL()), "a", "1/h")
+	ask(t, l, "k", 1)
+	host, port, _ := net.SplitHostPort(other.Addr)
+	server.Do("replicaof", host, port)
+	for range 5 {
+		equal(t, "degraded", ask(t, l, "k", 1).Degraded, true)
+	}
+	server.Do("replicaof", "no", "one")
+	recovers(t, 2*time.Second, l)
+}
+
+func TestADeadClusterNodeDegradesOnlyItsKeys(t *testing.T) {
+	t.Parallel()
+	servers := testredis.Cluster(t)
+	l := limiter(t, open(t, servers[0].URL(), redisstore.WithTimeout(brisk)), "a", "100/h")
+	degraded := func() (n int) {
+		for i := range 90 {
+			if ask(t, l, strconv.Itoa(i), 0).Degraded {
+				n++
+			}
+		}
+		return n
+	}
+	testenv.Eventually(t, 5*time.Second, "all servers answer", func() bool { return degraded() == 0 })
+	servers[1].Freeze()
+	if n := degraded(); n < 15 || n > 45 {
+		t.Errorf("%d of 90 keys were degraded", n)
+	}
+	servers[1].Thaw()
+	testenv.Eventually(t, 5*time.Second, "all servers answer", func() bool { return degraded() == 0 })
+}
+
+func TestOneCallersTroubleSparesItsBatch(t *testing.T) {
+	t.Parallel()
+	server := testredis.Start(t)
+	store := open(t, server.URL())
+	limiters := []*weir.Limiter{limiter(t, store, "a", "10/h"), limiter(t, store, "a", "10/h token-bucket")}
+	for _, l := range limiters {
+		ask(t, l, "foreign", 1)
+	}
+	for _, key := range server.Client.Keys(ctx, "weir:{*").Val() {
+		server.Do("set", key, "something else")
+	}
+
+	server.Freeze()
+	var callers sync.WaitGroup
+	for i := range 20 {
+		callers.Go(func() { equal(t, "allowed", ask(t, limiters[i%2], strconv.Itoa(i), 1).Allowed, true) })
+	}
+	testenv.Eventually(t, 5*time.Second, "a batch is waiting", func() bool { return store.Queued() > 0 })
+	for _, l := range limiters {
+		callers.Go(func() {
+			if _, err := l.Allow(ctx, "foreign"); err == nil || !strings.Contains(err.Error(), "did not write") {
+				t.Errorf("a foreign value gave %v", err)
+			}
+		})
+	}
+	impatient, cancel := context.WithTimeout(ctx, 50*time.Millisecond)
+	defer cancel()
+	_, err := limiters[0].Allow(impatient, "cancelled")
+	equal(t, "the deadline is reported", errors.Is(err, context.DeadlineExceeded), true)
+	server.Thaw()
+	callers.Wait()
+	equal(t, "left to the caller that gave up", ask(t, limiters[0], "cancelled", 0).Remaining, 10)
+	equal(t, "reset", limiters[0].Reset(ctx, "foreign"), nil)
+	equal(t, "allowed after a reset", ask(t, limiters[0], "foreign", 1).Allowed, true)
+}
+
+func TestTheQueueBehindASlowRedisIsBounded(t *testing.T) {
+	t.Parallel()
+	server := testredis.Start(t)
+	store := open(t, server.URL(), redisstore.WithTimeout(time.Minute))
+	l := limiter(t, store, "a", "1000000/h fixed-window")
+	claims := make([]weir.Claim, 200)
+	for i := range claims {
+		claims[i] = l.Claim(strconv.Itoa(i), 1)
+	}
+	server.Freeze()
+	var turnedAway atomic.Int64
+	var callers sync.WaitGroup
+	for range 100 {
+		callers.Go(func() {
+			if d, _ := weir.AllowAll(ctx, claims...); d.Degraded {
+				turnedAway.Add(1)
+			}
+		})
+	}
+	testenv.Eventually(t, 20*time.Second, "all but 66 batches go to the policy", func() bool { return turnedAway.Load() == 34 })
+	server.Thaw()
+	callers.Wait()
+	equal(t, "turned away", turnedAway.Load(), 34)
+}
+
+func TestMistakesAreLoudAndKeepThePasswordSecret(t *testing.T) {
+	t.Parallel()
+	server := testredis.Start(t)
+	server.Do("acl", "setuser", "limited", "on", ">hunter2", "~*", "+@all", "-@scripting")
+	for url, want := range map[string]string{
+		"redis://limited:hunter3@" + server.Addr:      "refused the user or the password",
+		"redis://limited:hunter2@" + server.Addr:      "NOPERM",
+		"redis://:hunter2%@" + server.Addr:            "does not parse",
+		"redis://:12/hunter2@" + server.Addr:          "does not parse",
+		"redis://:12?hunter2@" + server.Addr:          "does not parse",
+		"redis://:12#hunter2@" + server.Addr:          "does not parse",
+		"user:hunter2@" + server.Addr:                 "does not parse",
+		"http://user:hunter2@" + server.Addr:          "invalid URL scheme",
+		"redis://:hunter2@" + server.Addr + "?oops=1": "unexpected option",
+	} {
+		if _, err := redisstore.Open(ctx, url); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter") {
+			t.Errorf("%s: got %v, want %q", url, err, want)
+		}
+	}
+
+	// These are the rights that docs/redis.md lists.
+	server.Do(strings.Fields("acl setuser weir on >hunter2 ~weir:* +eval +evalsha +time +mget +set +del +getrange +setrange +pexpire " +
+		"+zadd +zrem +zremrangebyscore +zcard")...)
+	store := open(t, "redis://weir:hunter2@"+server.Addr)
+	l := limiter(t, store, "a", "5/h", "5/h token-bucket")
+	equal(t, "allowed", passing(t, 1, 9, func(int) weir.Decision { return ask(t, l, "k", 1) }), 5)
+	equal(t, "reset", l.Reset(ctx, "k"), nil)
+	server.Do("acl", "setuser", "weir", "-set")
+	if _, err := l.Allow(ctx, "k"); err == nil {
+		t.Error("a failing script passed for an outage")
+	}
+	store.Close()
+	if _, err := l.Allow(ctx, "k"); !errors.Is(err, redisstore.ErrClosed) {
+		t.Errorf("a closed store gave %v", err)
+	}
+}
+
+func TestTLS(t *testing.T) {
+	t.Parallel()
+	certificate := testenv.NewCertificate(t)
+	addr := testenv.FreeAddr(t)
+	testredis.Start(t, "tls-port "+strings.Split(addr, ":")[1], "tls-cert-file "+certificate.File, "tls-key-file "+certificate.KeyFile, "tls-auth-clients no")
+	if _, err := redisstore.Open(ctx, "rediss://"+addr, redisstore.WithTimeout(10*time.Second)); err == nil || !strings.Contains(err.Error(), "certificate") {
+		t.Errorf("an unknown certificate gave %v", err)
+	}
+	client := redis.NewClient(&redis.Options{Addr: addr, TLSConfig: certificate.ClientConfig()})
+	defer client.Close()
+	trusting, err := redisstore.New(client, redisstore.WithTimeout(10*time.Second))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer trusting.Close()
+	for i, store := range []weir.Store{trusting, open(t, "rediss://"+addr+"?skip_verify=true")} {
+		equal(t, "remaining", ask(t, limiter(t, store, "a", "5/h"), "k", 1).Remaining, int64(4-i))
+	}
+}

@@ -1,0 +1,253 @@
+package redisstore
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/weir-go/weir"
+)
+
+const (
+	// batchEntries keeps a script short, as Redis does nothing else while it runs.
+	batchEntries = 256
+	// maxQueued batches may wait for a server. Further callers go to the outage policy.
+	maxQueued = 64
+	// maxFailures batches in a row may fail before a server is skipped.
+	maxFailures = 3
+)
+
+// lane carries calls to one server. Calls that arrive while earlier ones are in
+// flight join a batch, which leaves as soon as there is room: no timer gathers them.
+type lane struct {
+	store  *Store
+	link   *link
+	server *redis.Client
+	width  int // batches in flight: two keep Redis busy, and one keeps them in order
+
+	mu       sync.Mutex
+	queue    []*batch
+	flying   int
+	failures int
+	wanted   time.Time // when a caller last found the server down
+	probing  bool
+}
+
+type batch struct {
+	scripts  []*script
+	bySlot   map[string]*script // in a cluster, a script can touch only one slot
+	entries  int
+	deadline time.Time
+	timer    *time.Timer
+
+	sent, finished bool // guarded by the lane's lock
+	done           chan struct{}
+	err            error // if set, the scripts' results are not to be read
+}
+
+// ticket is a call's place in a batch.
+type ticket struct {
+	lane   *lane
+	batch  *batch
+	script *script
+	first  int
+	err    error // if there is no batch
+}
+
+func (s *Store) lane(key string) (*lane, error) {
+	link := s.link.Load()
+	server, err := link.server(key)
+	if err != nil {
+		return nil, err
+	}
+	known, ok := link.lanes.Load(server)
+	if !ok {
+		l := &lane{store: s, link: link, server: server, width: 2}
+		if s.hybrid {
+			l.width = 1
+		}
+		known, _ = link.lanes.LoadOrStore(server, l)
+	}
+	return known.(*lane), nil
+}
+
+// submit queues a call whose keys share a slot, after the reports for those keys.
+func (s *Store) submit(call *weir.Call, reports []weir.Entry) ticket {
+	names := s.keyNames(s.keyNames(make([]string, 0, 8), call.Entries), reports)
+	l, err := s.lane(names[0])
+	if err != nil {
+		return ticket{err: err}
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	b, err := l.join(len(names))
+	if err != nil {
+		return ticket{err: err}
+	}
+	slot := ""
+	if l.link.cluster != nil {
+		slot, _, _ = strings.Cut(names[0], "}")
+	}
+	t := ticket{lane: l, batch: b, script: b.script(slot)}
+	if len(reports) > 0 {
+		t.script.add(reports, names[len(call.Entries):], s.now)
+	}
+	t.first = t.script.len()
+	t.script.add(call.Entries, names, s.now)
+	l.dispatch()
+	return t
+}
+
+func (b *batch) script(slot string) *script {
+	if slot == "" && len(b.scripts) > 0 {
+		return b.scripts[0]
+	} else if sc := b.bySlot[slot]; sc != nil {
+		return sc
+	}
+	sc := newScript()
+	if b.scripts = append(b.scripts, sc); slot != "" {
+		if b.bySlot == nil {
+			b.bySlot = map[string]*script{}
+		}
+		b.bySlot[slot] = sc
+	}
+	return sc
+}
+
+// join finds a batch with room for n entries. It needs l.mu.
+func (l *lane) join(n int) (*batch, error) {
+	if l.down() {
+		l.wanted = time.Now()
+		return nil, errDown
+	}
+	if last := len(l.queue) - 1; last < 0 || l.queue[last].entries+n > batchEntries {
+		if len(l.queue) == maxQueued {
+			return nil, errBacklog
+		}
+		b := &batch{done: make(chan struct{}), deadline: time.Now().Add(l.store.timeout)}
+		// Not every client honours a deadline, so callers do not rely on it.
+		b.timer = time.AfterFunc(l.store.timeout, func() { l.timeOut(b) })
+		l.queue = append(l.queue, b)
+	}
+	b := l.queue[len(l.queue)-1]
+	b.entries += n
+	return b, nil
+}
+
+// down needs l.mu.
+func (l *lane) down() bool { return l.failures >= maxFailures }
+
+// dispatch starts a sender if there is room for one. It needs l.mu.
+func (l *lane) dispatch() {
+	if b := l.take(); b != nil {
+		go l.send(b)
+	}
+}
+
+// take needs l.mu.
+func (l *lane) take() *batch {
+	if l.flying == l.width || len(l.queue) == 0 {
+		return nil
+	}
+	b := l.queue[0]
+	l.queue = slices.Delete(l.queue, 0, 1)
+	b.sent = true
+	l.flying++
+	return b
+}
+
+// send sends batches for as long as any are waiting.
+func (l *lane) send(b *batch) {
+	for b != nil {
+		ctx, cancel := context.WithDeadline(context.Background(), b.deadline)
+		runScripts(ctx, l.link.client, b.scripts, l.store.now)
+		cancel()
+		b.timer.Stop()
+
+		l.mu.Lock()
+		l.finish(b, nil)
+		b = l.take()
+		l.mu.Unlock()
+	}
+}
+
+func (l *lane) timeOut(b *batch) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.finish(b, errTimeout)
+	l.dispatch()
+}
+
+// finish releases a batch's callers, once. It needs l.mu.
+func (l *lane) finish(b *batch, err error) {
+	if b.finished {
+		return
+	}
+	b.finished, b.err = true, err
+	close(b.done)
+	if !b.sent {
+		l.queue = slices.DeleteFunc(l.queue, func(queued *batch) bool { return queued == b })
+		return
+	}
+	l.flying--
+	if err == nil {
+		err = b.scripts[0].err
+	}
+	l.observe(err)
+}
+
+// observe counts failures, and logs the start and the end of an outage. It needs l.mu.
+func (l *lane) observe(err error) {
+	wasDown := l.down()
+	if !isOutage(err) {
+		if l.failures = 0; wasDown {
+			go l.store.logger.Info("Redis is back", "server", l.server.Options().Addr)
+		}
+		return
+	}
+	if l.link.cluster != nil {
+		l.link.cluster.ReloadState(context.Background()) // in the background: a replica may have taken over
+	}
+	if l.failures++; l.down() && !wasDown {
+		l.wanted = time.Now()
+		go l.store.logger.Warn("Redis is out of reach; the outage policy decides", "server", l.server.Options().Addr, "policy", l.store.policy, "cause", err)
+		for len(l.queue) > 0 {
+			l.queue[0].timer.Stop()
+			l.finish(l.queue[0], errDown)
+		}
+	}
+}
+
+// wait fills in the call. If ctx ends before the batch has left, nothing is charged.
+func (t ticket) wait(ctx context.Context, call *weir.Call) error {
+	if t.batch == nil {
+		return t.err
+	}
+	if ctx.Done() == nil {
+		<-t.batch.done
+	} else {
+		select {
+		case <-t.batch.done:
+		case <-ctx.Done():
+			t.lane.mu.Lock()
+			defer t.lane.mu.Unlock()
+			if !t.batch.sent {
+				t.script.cancel(t.first, len(call.Entries))
+			}
+			return ctx.Err()
+		}
+	}
+	if t.batch.err != nil {
+		return t.batch.err
+	}
+	return t.script.read(t.first, call)
+}
+
+// unsent reports, after wait has returned an outage, that Redis cannot have run the call.
+func (t ticket) unsent() bool {
+	return t.batch == nil || !t.batch.sent || t.batch.err == nil && neverRan(t.script.err)
+}

@@ -1,0 +1,99 @@
+-- A bucket owes whole tokens and a part of one, in 1/period, and repays at the
+-- count that it was written with: format, seen, whole, part, rate.
+kinds[0] = function()
+  local function debt(state, l, now)
+    if not state then
+      return now, 0, 0, l.count
+    end
+    local _, seen, whole, part, rate = read('<Bdddd', state)
+    if now <= seen then
+      return seen, whole, part, rate
+    end
+    local q, r = muldiv(now - seen, rate, l.period)
+    whole, part = whole - q, part - r
+    if part < 0 then
+      whole, part = whole - 1, part + l.period
+    end
+    if whole < 0 then
+      return now, 0, 0, rate
+    end
+    return now, whole, part, rate
+  end
+
+  local function repaid(whole, part, period, rate)
+    local q, r = muldiv(whole, period, rate)
+    r = r + part + rate - 1
+    return q + (r - r % rate) / rate
+  end
+
+  local function step(state, l, now, cost, mode)
+    local count, period, capacity = l.count, l.period, l.capacity
+    if count == 0 then
+      return now, NEVER, 0, 0, 0
+    end
+    local t, whole, part, rate = debt(state, l, now)
+    local begun = part > 0 and 1 or 0
+    local fits = whole + begun + cost <= capacity
+    local retry, refill, delay, written, expiry = 0, 0, 0, nil, nil
+    if fits and l.queue then
+      delay = repaid(whole, part, period, count)
+    end
+    if mode == FORCE or fits and mode == TAKE then
+      whole, rate, cost = whole + cost, count, 0
+      if whole >= MAX_USED then
+        whole, part, begun = MAX_USED, 0, 0
+      end
+      written, expiry = pack('<Bdddd', FORMAT, t, whole, part, rate), t + repaid(whole, part, period, rate)
+    end
+    local remaining = capacity - whole - begun
+    if remaining < 0 then
+      remaining, refill = 0, repaid(whole + 1 - capacity, part, period, rate)
+    elseif remaining < capacity then
+      refill = (part > 0 and part or period) + rate - 1
+      refill = (refill - refill % rate) / rate
+    end
+    if cost > capacity then
+      retry = NEVER
+    elseif not fits then
+      retry = repaid(whole + cost - capacity, part, period, rate)
+    end
+    return t, retry, remaining, refill, delay, written, expiry
+  end
+
+  local function refund(state, l, now, amount, at, remaining, refill)
+    local t, whole, part, rate = debt(state, l, now)
+    local period = l.period
+    -- What is left now of the debt just after that decision.
+    local stood, stoodPart = muldiv(math.abs(at + refill - t), rate, period)
+    if at + refill < t then
+      stood, stoodPart = -stood - 1, period - stoodPart
+    end
+    stood = stood + math.max(l.capacity - remaining - 1, 0)
+    if stoodPart == period then
+      stood, stoodPart = stood + 1, 0
+    end
+    if whole + part == 0 or stood < 0 or l.queue and (stood < whole or stood == whole and stoodPart < part) then
+      return
+    end
+    if amount <= stood then
+      stood, stoodPart = amount, 0
+    end
+    whole, part = whole - stood, part - stoodPart
+    if part < 0 then
+      whole, part = whole - 1, part + period
+    end
+    if whole < 0 then
+      whole, part = 0, 0
+    end
+    return pack('<Bdddd', FORMAT, t, whole, part, rate), t + repaid(whole, part, period, rate)
+  end
+
+  local function report(state, l, now, cost, at)
+    -- Later changes hide what the bucket held then. After this long, all of it is repaid.
+    if now - at < repaid(l.capacity, 0, l.period, l.count) then
+      return select(6, step(state, l, at, cost, FORCE))
+    end
+  end
+
+  return step, refund, report, 33
+end

@@ -1,0 +1,77 @@
+#!lua
+-- The script is this file, one for each kind of state, and decide.lua.
+--
+-- The kinds mirror package algorithm, in microseconds. Lua's numbers are exact up
+-- to 2^53, which holds any time, period or cost, but not their products.
+--
+-- The line at the top makes Redis refuse the whole script on a replica or when it
+-- is out of memory, instead of failing at the first write.
+
+local call, pack, read = redis.call, struct.pack, struct.unpack
+
+local TAKE, PEEK, FORCE, REFUND, RESET, REPORT = 0, 1, 2, 3, 4, 5
+local NEVER, FOREIGN, SKEWED = -1, -2, -3
+local MAX_USED = 4e12
+local FORMAT = 1
+
+-- The instant of every decision in this script. Only tests pass one in.
+local clock, grace = tonumber(ARGV[4]), 60000
+if not clock then
+  local time = call('TIME')
+  clock, grace = time[1] * 1e6 + time[2], 0
+end
+
+-- digits is a number as an argument. Redis would format it much more slowly.
+local formatted = {}
+local function digits(n)
+  local text = formatted[n]
+  if not text then
+    text = string.format('%d', n)
+    formatted[n] = text
+  end
+  return text
+end
+
+-- ttl is the milliseconds to an expiry, rounded up so that many keys share one.
+local function ttl(expiry)
+  local left = expiry - clock
+  if left < 0 then
+    left = 0
+  elseif left > 9e15 then
+    left = 9e15
+  end
+  return digits((left - left % 1e6) / 1000 + 1001 + grace)
+end
+
+-- muldiv returns the quotient and remainder of a * b / c, for c below 2^46. Past
+-- 53 bits it multiplies by seven bits of b at a time.
+local function muldiv(a, b, c)
+  local product = a * b
+  if product < 9e15 then
+    local r = product % c
+    return (product - r) / c, r
+  end
+  local small = a % c
+  local whole, q, r, place = (a - small) / c * b, 0, 0, 1
+  while place * 128 <= b do
+    place = place * 128
+  end
+  while place >= 1 do
+    local rest = b % place
+    local sum = r * 128 + small * ((b - rest) / place)
+    r = sum % c
+    q, b, place = q * 128 + (sum - r) / c, rest, place / 128
+  end
+  return whole + q, r
+end
+
+-- A kind is a function that returns its operations, so that a script pays only
+-- for the kinds that it uses. Given a state, or false for none:
+--
+--   step(state, limit, now, cost, mode) returns the time that it used, the verdict
+--     (retry, remaining, refill, delay) and, if it recorded, the state and its expiry.
+--   refund(state, limit, now, amount, at, remaining, refill) and
+--   report(state, limit, now, cost, at) return the state and its expiry, if changed.
+--
+-- A state holds the time of its last change, from which time never runs backwards.
+local kinds = {}

@@ -1,0 +1,315 @@
+package redisstore_test
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"log/slog"
+	"math"
+	mathrand "math/rand/v2"
+	"os"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/anishathalye/porcupine"
+	"github.com/redis/go-redis/v9/logging"
+
+	"github.com/weir-go/weir"
+	"github.com/weir-go/weir/internal/testredis"
+	"github.com/weir-go/weir/redisstore"
+	"github.com/weir-go/weir/weirtest"
+)
+
+var ctx = context.Background()
+
+var everyAlgorithm = []string{"fixed-window", "sliding-log", "sliding-window", "sliding-counter", "token-bucket", "leaky-bucket"}
+
+func TestMain(m *testing.M) {
+	logging.Disable()
+	slog.SetDefault(slog.New(slog.DiscardHandler))
+	os.Exit(m.Run())
+}
+
+// open has a long timeout, so that a busy machine degrades no decision.
+func open(t *testing.T, url string, options ...redisstore.Option) *redisstore.Store {
+	t.Helper()
+	s, err := redisstore.Open(ctx, url, append([]redisstore.Option{redisstore.WithTimeout(10 * time.Second)}, options...)...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { s.Close() })
+	return s
+}
+
+func limiter(t *testing.T, store weir.Store, name string, texts ...string) *weir.Limiter {
+	t.Helper()
+	limits := make([]weir.Limit, len(texts))
+	for i, text := range texts {
+		if err := limits[i].UnmarshalText([]byte(text)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	l, err := weir.New(store, name, limits...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return l
+}
+
+func ask(t *testing.T, l *weir.Limiter, key string, cost int64) weir.Decision {
+	t.Helper()
+	d, err := l.AllowN(ctx, key, cost)
+	if err != nil {
+		t.Error(err)
+	}
+	return d
+}
+
+// passing has callers make requests at once, and counts those allowed.
+func passing(t *testing.T, callers, each int, request func(caller int) weir.Decision) int64 {
+	var allowed atomic.Int64
+	var group sync.WaitGroup
+	for caller := range callers {
+		group.Go(func() {
+			for range each {
+				if d := request(caller); d.Degraded {
+					t.Error("a decision was degraded")
+				} else if d.Allowed {
+					allowed.Add(1)
+				}
+			}
+		})
+	}
+	group.Wait()
+	return allowed.Load()
+}
+
+func equal[T comparable](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Errorf("%s: got %v, want %v", what, got, want)
+	}
+}
+
+func conforms(t *testing.T, url string) {
+	weirtest.TestStore(t, time.Microsecond, func(t *testing.T, now func() time.Time) weir.Store {
+		return open(t, url, redisstore.WithClock(now), redisstore.WithNamespace(rand.Text()))
+	})
+}
+
+func TestStandaloneConforms(t *testing.T) { conforms(t, testredis.Start(t).URL()) }
+
+func TestClusterConforms(t *testing.T) { conforms(t, testredis.Cluster(t)[0].URL()) }
+
+// Memory counts nanoseconds and Redis microseconds, so waits agree once rounded up.
+func sameDecision(m, r weir.Decision) bool {
+	same := func(exact, coarse time.Duration) bool {
+		return exact == coarse || exact < weir.Never && exact <= coarse && coarse-exact < time.Microsecond || min(exact, coarse) > 9e18
+	}
+	return m.Allowed == r.Allowed && m.Remaining == r.Remaining && same(m.RetryAfter, r.RetryAfter) && same(m.Delay, r.Delay)
+}
+
+func TestMemoryAndRedisDecideAlike(t *testing.T) {
+	url := testredis.Start(t).URL()
+	for seed := range uint64(36) {
+		random := mathrand.New(mathrand.NewPCG(seed, 2))
+		upTo := func(most int64) int64 { return min(int64(math.Pow(float64(most+1), random.Float64())), most) }
+		clock := weirtest.NewClock(time.Unix(1_800_000_000, 0))
+		stores := []weir.Store{
+			weir.NewMemory(weir.WithClock(clock.Now)),
+			open(t, url, redisstore.WithClock(clock.Now), redisstore.WithNamespace(fmt.Sprint(seed))),
+		}
+		algorithm, most := everyAlgorithm[seed%6], []int64{60, 5000, weir.MaxCount}[seed/6%3]
+		period := 1000 + upTo(weir.MaxPeriod.Microseconds()/10)
+		count := most/2 + upTo(most/2)
+		var earlier [][2]weir.Decision
+		var costs []int64
+		for step := range 1200 {
+			if random.IntN(300) == 0 {
+				count = upTo(most)
+			}
+			op, cost, which := random.IntN(100), upTo(max(count/upTo(200), 1)), max(len(earlier)-int(upTo(80)), 0)
+			var got [2]weir.Decision
+			for i, store := range stores {
+				l := limiter(t, store, "a", fmt.Sprintf("%d/%dus %s", count, period, algorithm))
+				other := limiter(t, store, "b", fmt.Sprintf("%d/%dus sliding-counter", most, period))
+				var err error
+				switch {
+				case op < 70:
+					got[i], err = l.AllowN(ctx, "k", cost)
+				case op < 80:
+					got[i], err = weir.AllowAll(ctx, l.Claim("k", cost), other.Claim("j", cost))
+				case op < 85:
+					got[i], err = l.Peek(ctx, "k", cost*100)
+				case op < 90:
+					got[i], err = l.Charge(ctx, "k", cost)
+				case op == 90 && step%7 == 0:
+					err = l.Reset(ctx, "k")
+				case len(earlier) > 0 && !weir.Algorithm(algorithm).IsBucket(): // a bucket's refund is exact only to a tick
+					err = l.Settle(ctx, earlier[which][i], "k", costs[which], costs[which]/2*int64(op%2))
+				}
+				if err != nil {
+					t.Fatalf("seed %d, step %d: %v", seed, step, err)
+				}
+			}
+			if !sameDecision(got[0], got[1]) {
+				t.Fatalf("seed %d, step %d, op %d, cost %d of %d/%dus %s:\nmemory %+v\nRedis  %+v", seed, step, op, cost, count, period, algorithm, got[0], got[1])
+			}
+			if op < 70 {
+				earlier, costs = append(earlier, got), append(costs, cost)
+			}
+			clock.Advance(time.Duration(random.Int64N(period/upTo(20)/(1+40*int64(min(step%200, 1)))+1)) * time.Microsecond)
+		}
+	}
+}
+
+func TestTwoProcessesShareOneLimit(t *testing.T) {
+	url := testredis.Start(t).URL()
+	nodes := []*weir.Limiter{limiter(t, open(t, url), "a", "10/min sliding-log"), limiter(t, open(t, url), "a", "10/min sliding-log")}
+	equal(t, "allowed", passing(t, 100, 1, func(i int) weir.Decision { return ask(t, nodes[i%2], "k", 1) }), 10)
+}
+
+func TestConcurrentClientsAreLinearizable(t *testing.T) {
+	type input struct {
+		op   int
+		key  int
+		cost int64
+	}
+	type output struct {
+		allowed   bool
+		remaining int64
+	}
+	const count, reset, both = 20, 0, 1
+	model := porcupine.Model{
+		Init: func() any { return [2]int64{} },
+		Step: func(state, in, out any) (bool, any) {
+			used, i := state.([2]int64), in.(input)
+			if i.op == reset {
+				used[i.key] = 0
+				return true, used
+			}
+			most := used[i.key]
+			if i.op == both {
+				most = max(used[0], used[1])
+			}
+			if most+i.cost > count {
+				return out == output{false, count - most}, used
+			}
+			if used[i.key] += i.cost; i.op == both {
+				used[1-i.key] += i.cost
+			}
+			return out == output{true, count - most - i.cost}, used
+		},
+	}
+
+	url, began := testredis.Start(t).URL(), time.Now()
+	nodes := []*weir.Limiter{limiter(t, open(t, url), "a", "20/day"), limiter(t, open(t, url), "a", "20/day")}
+	var mu sync.Mutex
+	var history []porcupine.Operation
+	var clients sync.WaitGroup
+	for client := range 8 {
+		clients.Go(func() {
+			random, l := mathrand.New(mathrand.NewPCG(uint64(client), 3)), nodes[client%2]
+			for range 150 {
+				in, called := input{random.IntN(6), random.IntN(2), 1 + random.Int64N(6)}, time.Since(began)
+				claims := []weir.Claim{l.Claim(strconv.Itoa(in.key), in.cost), l.Claim(strconv.Itoa(1-in.key), in.cost)}
+				var d weir.Decision
+				var err error
+				switch in.op {
+				case reset:
+					err = l.Reset(ctx, claims[0].Key)
+				case both:
+					d, err = weir.AllowAll(ctx, claims...)
+				default:
+					d, err = weir.AllowAll(ctx, claims[0])
+				}
+				if err != nil {
+					t.Error(err)
+				}
+				mu.Lock()
+				history = append(history, porcupine.Operation{
+					ClientId: client, Input: in, Call: int64(called), Output: output{d.Allowed, d.Remaining}, Return: int64(time.Since(began)),
+				})
+				mu.Unlock()
+			}
+		})
+	}
+	clients.Wait()
+	equal(t, "linearizable", porcupine.CheckOperationsTimeout(model, history, time.Minute), porcupine.Ok)
+}
+
+func statistic(server *testredis.Server, section, name string) int {
+	_, rest, _ := strings.Cut(server.Do("info", section), name)
+	n, _ := strconv.Atoi(rest[:max(strings.IndexAny(rest, ",\r"), 0)])
+	return n
+}
+
+func TestConcurrentCallersShareScripts(t *testing.T) {
+	server := testredis.Start(t)
+	l := limiter(t, open(t, server.URL()), "a", "10000/h", "9000/day token-bucket")
+	equal(t, "allowed", passing(t, 200, 20, func(i int) weir.Decision { return ask(t, l, strconv.Itoa(i), 1) }), 4000)
+	if scripts := statistic(server, "commandstats", "cmdstat_evalsha:calls="); scripts == 0 || scripts > 1000 {
+		t.Errorf("4,000 decisions took %d scripts", scripts)
+	}
+}
+
+func TestALongLogIsNotRewritten(t *testing.T) {
+	server, clock := testredis.Start(t, "appendonly yes", "appendfsync always"), weirtest.NewClock(time.Now())
+	l := limiter(t, open(t, server.URL(), redisstore.WithClock(clock.Now)), "a", "1500/1500s sliding-log")
+	written := func(requests int) int {
+		for range requests {
+			clock.Advance(time.Second)
+			equal(t, "allowed", ask(t, l, "k", 1).Allowed, true)
+		}
+		return statistic(server, "persistence", "aof_current_size:")
+	}
+	full := written(1500)
+	if each := (written(1500) - full) / 1500; each <= 0 || each > 500 {
+		t.Errorf("a decision on a log of 24,000 bytes wrote %d", each)
+	}
+	equal(t, "the wait for all of it", ask(t, l, "k", 1234).RetryAfter, 1234*time.Second)
+}
+
+func TestKeysHideTheirTextAndExpire(t *testing.T) {
+	server := testredis.Start(t)
+	store := open(t, server.URL(), redisstore.WithNamespace("shop"))
+	for _, algorithm := range everyAlgorithm {
+		l := limiter(t, store, "a", "5/min "+algorithm)
+		for range 3 {
+			d := ask(t, l, "secret-token", 1)
+			equal(t, "settle", l.Settle(ctx, d, "secret-token", 1, 2), nil)
+		}
+	}
+	keys := server.Client.Keys(ctx, "shop:{*").Val()
+	equal(t, "keys", len(keys), len(everyAlgorithm))
+	for _, key := range keys {
+		if ttl := server.Client.PTTL(ctx, key).Val(); strings.Contains(key, "secret") || ttl <= 0 || ttl > 125*time.Second {
+			t.Errorf("%s expires in %v", key, ttl)
+		}
+	}
+}
+
+func TestAClusterSpreadsKeysAndCountsThemRight(t *testing.T) {
+	servers := testredis.Cluster(t)
+	store := open(t, servers[0].URL()+"?addr="+servers[1].Addr)
+	user, global := limiter(t, store, "user", "3/h", "5/day"), limiter(t, store, "global", "100/h")
+	both := func(key string) weir.Decision {
+		d, err := weir.AllowAll(ctx, user.Claim(key, 1), global.Claim("all", 1))
+		equal(t, "error", err, nil)
+		return d
+	}
+	for _, key := range []string{"a}b", "{}"} {
+		equal(t, key, passing(t, 8, 2, func(int) weir.Decision { return both(key) }), 3)
+	}
+	equal(t, "left of the global limit", ask(t, global, "all", 0).Remaining, 94)
+	equal(t, "allowed", passing(t, 60, 3, func(i int) weir.Decision { return both(strconv.Itoa(i)) }), 94)
+	for _, server := range servers {
+		if n := server.Client.DBSize(ctx).Val(); n < 10 {
+			t.Errorf("a server holds only %d keys", n)
+		}
+	}
+}
