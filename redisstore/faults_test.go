@@ -307,13 +307,13 @@ func TestMistakesAreLoudAndKeepThePasswordSecret(t *testing.T) {
 	}
 
 	// These are the rights that docs/redis.md lists.
-	server.Do(strings.Fields("acl setuser weir on >hunter2 ~weir:* +eval +evalsha +time +mget +set +del +getrange +setrange +pexpire " +
+	server.Do(strings.Fields("acl setuser weir on >hunter2 ~weir:* +eval +evalsha +time +mget +psetex +del +getrange +setrange +pexpire " +
 		"+zadd +zrem +zremrangebyscore +zcard")...)
 	store := open(t, "redis://weir:hunter2@"+server.Addr)
 	l := limiter(t, store, "a", "5/h", "5/h token-bucket")
 	equal(t, "allowed", passing(t, 1, 9, func(int) weir.Decision { return ask(t, l, "k", 1) }), 5)
 	equal(t, "reset", l.Reset(ctx, "k"), nil)
-	server.Do("acl", "setuser", "weir", "-set")
+	server.Do("acl", "setuser", "weir", "-psetex")
 	if _, err := l.Allow(ctx, "k"); err == nil {
 		t.Error("a failing script passed for an outage")
 	}

@@ -154,7 +154,7 @@ func (ls *leases) begin(call *weir.Call, leases []*lease) *exchange {
 			reports = l.appendReports(reports, x.visits[i])
 		}
 	}
-	x.ticket = ls.store.submit(call, reports)
+	x.ticket = ls.store.submit(call, reports, false)
 	return x
 }
 

@@ -2,6 +2,7 @@ package redisstore
 
 import (
 	"context"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -32,6 +33,7 @@ type lane struct {
 	mu       sync.Mutex
 	queue    []*batch
 	flying   int
+	lastSize int // of a script
 	failures int
 	wanted   time.Time // when a caller last found the server down
 	probing  bool
@@ -55,6 +57,7 @@ type ticket struct {
 	batch  *batch
 	script *script
 	first  int
+	leads  bool
 	err    error // if there is no batch
 }
 
@@ -76,7 +79,9 @@ func (s *Store) lane(key string) (*lane, error) {
 }
 
 // submit queues a call whose keys share a slot, after the reports for those keys.
-func (s *Store) submit(call *weir.Call, reports []weir.Entry) ticket {
+// A caller that will wait at once may offer to lead: to send the batch itself if
+// it can leave now, which saves two switches of goroutine.
+func (s *Store) submit(call *weir.Call, reports []weir.Entry, lead bool) ticket {
 	names := s.keyNames(s.keyNames(make([]string, 0, 8), call.Entries), reports)
 	l, err := s.lane(names[0])
 	if err != nil {
@@ -92,23 +97,30 @@ func (s *Store) submit(call *weir.Call, reports []weir.Entry) ticket {
 	if l.link.cluster != nil {
 		slot, _, _ = strings.Cut(names[0], "}")
 	}
-	t := ticket{lane: l, batch: b, script: b.script(slot)}
+	t := ticket{lane: l, batch: b, script: b.script(slot, l.lastSize)}
 	if len(reports) > 0 {
 		t.script.add(reports, names[len(call.Entries):], s.now)
 	}
 	t.first = t.script.len()
 	t.script.add(call.Entries, names, s.now)
+	if lead && l.link.punctual && len(l.queue) == 1 && l.flying == 0 {
+		t.leads = l.take() == b
+		return t
+	}
+	if b.timer == nil { // a batch can wait in the queue, and not every client honours a deadline
+		b.timer = time.AfterFunc(time.Until(b.deadline), func() { l.land(b, errTimeout) })
+	}
 	l.dispatch()
 	return t
 }
 
-func (b *batch) script(slot string) *script {
+func (b *batch) script(slot string, expected int) *script {
 	if slot == "" && len(b.scripts) > 0 {
 		return b.scripts[0]
 	} else if sc := b.bySlot[slot]; sc != nil {
 		return sc
 	}
-	sc := newScript()
+	sc := newScript(expected)
 	if b.scripts = append(b.scripts, sc); slot != "" {
 		if b.bySlot == nil {
 			b.bySlot = map[string]*script{}
@@ -128,10 +140,7 @@ func (l *lane) join(n int) (*batch, error) {
 		if len(l.queue) == maxQueued {
 			return nil, errBacklog
 		}
-		b := &batch{done: make(chan struct{}), deadline: time.Now().Add(l.store.timeout)}
-		// Not every client honours a deadline, so callers do not rely on it.
-		b.timer = time.AfterFunc(l.store.timeout, func() { l.timeOut(b) })
-		l.queue = append(l.queue, b)
+		l.queue = append(l.queue, &batch{done: make(chan struct{}), deadline: time.Now().Add(l.store.timeout)})
 	}
 	b := l.queue[len(l.queue)-1]
 	b.entries += n
@@ -155,7 +164,7 @@ func (l *lane) take() *batch {
 	}
 	b := l.queue[0]
 	l.queue = slices.Delete(l.queue, 0, 1)
-	b.sent = true
+	b.sent, l.lastSize = true, b.scripts[0].len()
 	l.flying++
 	return b
 }
@@ -163,22 +172,32 @@ func (l *lane) take() *batch {
 // send sends batches for as long as any are waiting.
 func (l *lane) send(b *batch) {
 	for b != nil {
-		ctx, cancel := context.WithDeadline(context.Background(), b.deadline)
-		runScripts(ctx, l.link.client, b.scripts, l.store.now)
-		cancel()
-		b.timer.Stop()
-
+		l.fly(b)
 		l.mu.Lock()
-		l.finish(b, nil)
+		if l.finish(b, nil); b.entries > 1 {
+			// The callers just released often come straight back. Keeping this place
+			// until they have run stops the first of them from leaving alone.
+			l.flying++
+			l.mu.Unlock()
+			runtime.Gosched()
+			l.mu.Lock()
+			l.flying--
+		}
 		b = l.take()
 		l.mu.Unlock()
 	}
 }
 
-func (l *lane) timeOut(b *batch) {
+func (l *lane) fly(b *batch) {
+	ctx, cancel := context.WithDeadline(context.Background(), b.deadline)
+	defer cancel()
+	runScripts(ctx, l.link.client, b.scripts, l.store.now)
+}
+
+func (l *lane) land(b *batch, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.finish(b, errTimeout)
+	l.finish(b, err)
 	l.dispatch()
 }
 
@@ -189,6 +208,9 @@ func (l *lane) finish(b *batch, err error) {
 	}
 	b.finished, b.err = true, err
 	close(b.done)
+	if b.timer != nil {
+		b.timer.Stop()
+	}
 	if !b.sent {
 		l.queue = slices.DeleteFunc(l.queue, func(queued *batch) bool { return queued == b })
 		return
@@ -216,7 +238,6 @@ func (l *lane) observe(err error) {
 		l.wanted = time.Now()
 		go l.store.logger.Warn("Redis is out of reach; the outage policy decides", "server", l.server.Options().Addr, "policy", l.store.policy, "cause", err)
 		for len(l.queue) > 0 {
-			l.queue[0].timer.Stop()
 			l.finish(l.queue[0], errDown)
 		}
 	}
@@ -227,7 +248,10 @@ func (t ticket) wait(ctx context.Context, call *weir.Call) error {
 	if t.batch == nil {
 		return t.err
 	}
-	if ctx.Done() == nil {
+	if t.leads {
+		t.lane.fly(t.batch)
+		t.lane.land(t.batch, nil)
+	} else if ctx.Done() == nil {
 		<-t.batch.done
 	} else {
 		select {

@@ -1,6 +1,7 @@
 package redisstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,6 +19,8 @@ type link struct {
 	client  redis.UniversalClient
 	cluster *redis.ClusterClient // the same client, if it is one
 	owned   bool
+	// punctual says that the client returns by a context's deadline.
+	punctual bool
 
 	// asCluster, if set, replaces this link should the server turn out to be part of one.
 	asCluster func() *link
@@ -32,6 +35,9 @@ type link struct {
 func newLink(client redis.UniversalClient, owned bool) *link {
 	l := &link{client: client, owned: owned}
 	l.cluster, _ = client.(*redis.ClusterClient)
+	if single, ok := client.(*redis.Client); ok {
+		l.punctual = single.Options().ContextTimeoutEnabled
+	}
 	l.unready.Store(new(error(errDown)))
 	return l
 }
@@ -98,6 +104,7 @@ func dialParsed(u *url.URL, address string, patience time.Duration) (*link, erro
 		return nil, err
 	}
 	o.ContextTimeoutEnabled, o.DialerRetries, o.DialTimeout, o.ReadTimeout, o.WriteTimeout = true, 1, patience, patience, patience
+	o.Protocol = cmp.Or(o.Protocol, 2) // under RESP3, go-redis looks for push messages around each command
 	l := newLink(redis.NewClient(o), true)
 	if _, err := redis.ParseClusterURL(address); err == nil {
 		l.asCluster = func() *link {

@@ -80,7 +80,7 @@ func (s *Store) keyNames(names []string, entries []weir.Entry) []string {
 type script struct {
 	plain, logs []string
 	keyIndex    map[string]uint16
-	limitIndex  map[weir.Limit]scriptLimit
+	known       []scriptLimit // few, in practice
 
 	limits, entries, extras []byte
 
@@ -89,12 +89,14 @@ type script struct {
 }
 
 type scriptLimit struct {
+	limit weir.Limit
 	index uint16
 	isLog bool
 }
 
-func newScript() *script {
-	return &script{keyIndex: map[string]uint16{}, limitIndex: map[weir.Limit]scriptLimit{}, limits: make([]byte, 2, 64)}
+// newScript has room for the entries that are expected.
+func newScript(entries int) *script {
+	return &script{keyIndex: make(map[string]uint16, entries), limits: make([]byte, 2, 64), entries: make([]byte, 0, entries*entryBytes)}
 }
 
 func appendNumbers(b []byte, numbers ...int64) []byte {
@@ -147,8 +149,10 @@ func (sc *script) cancel(first, n int) {
 }
 
 func (sc *script) limit(l weir.Limit, now func() time.Time) scriptLimit {
-	if known, ok := sc.limitIndex[l]; ok {
-		return known
+	for i := range sc.known {
+		if sc.known[i].limit == l {
+			return sc.known[i]
+		}
 	}
 	kind, capacity, queue := kindOf[l.Algorithm()], l.Burst(), byte(0)
 	if l.Count() == 0 {
@@ -162,8 +166,8 @@ func (sc *script) limit(l weir.Limit, now func() time.Time) scriptLimit {
 	ends := calendarEnds(l, now)
 	sc.limits = appendNumbers(append(sc.limits, byte(len(ends))), ends...)
 
-	added := scriptLimit{uint16(len(sc.limitIndex) + 1), kind == algorithm.KindLog}
-	sc.limitIndex[l] = added
+	added := scriptLimit{l, uint16(len(sc.known) + 1), kind == algorithm.KindLog}
+	sc.known = append(sc.known, added)
 	return added
 }
 

@@ -78,7 +78,7 @@ func (s *Store) scatter(ctx context.Context, entries []*weir.Entry, change func(
 		p.Entries, p.origins = append(p.Entries, change(*e)), append(p.origins, e)
 	}
 	for _, p := range parts {
-		p.ticket = s.submit(&p.Call, nil)
+		p.ticket = s.submit(&p.Call, nil, false)
 	}
 	for _, p := range parts {
 		if p.err = p.ticket.wait(ctx, &p.Call); errors.Is(p.err, context.DeadlineExceeded) {
@@ -109,7 +109,7 @@ func (s *Store) giveBack(ctx context.Context, p *part) {
 		return
 	}
 	// A refund that is late or fails leaves too much charged, never too little.
-	if t := s.submit(&refunds, nil); t.batch != nil {
+	if t := s.submit(&refunds, nil, false); t.batch != nil {
 		select {
 		case <-t.batch.done:
 		case <-ctx.Done():

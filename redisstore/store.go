@@ -169,7 +169,8 @@ func (s *Store) exact(ctx context.Context, call *weir.Call) error {
 	if s.spansSlots(call) {
 		return s.acrossSlots(ctx, call)
 	}
-	return s.submit(call, nil).wait(ctx, call)
+	deadline, hurried := ctx.Deadline()
+	return s.submit(call, nil, !hurried || time.Until(deadline) > s.timeout).wait(ctx, call)
 }
 
 // Close reports what hybrid mode still holds, and stops the store. It returns an

@@ -287,7 +287,7 @@ func TestKeysHideTheirTextAndExpire(t *testing.T) {
 	keys := server.Client.Keys(ctx, "shop:{*").Val()
 	equal(t, "keys", len(keys), len(everyAlgorithm))
 	for _, key := range keys {
-		if ttl := server.Client.PTTL(ctx, key).Val(); strings.Contains(key, "secret") || ttl <= 0 || ttl > 125*time.Second {
+		if ttl := server.Client.PTTL(ctx, key).Val(); strings.Contains(key, "secret") || ttl <= 0 || ttl > 130*time.Second {
 			t.Errorf("%s expires in %v", key, ttl)
 		}
 	}

@@ -1,6 +1,6 @@
 -- A bucket owes whole tokens and a part of one, in 1/period, and repays at the
 -- count that it was written with: format, seen, whole, part, rate.
-kinds[0] = function()
+kinds[1] = function()
   local function debt(state, l, now)
     if not state then
       return now, 0, 0, l.count
@@ -21,7 +21,10 @@ kinds[0] = function()
   end
 
   local function repaid(whole, part, period, rate)
-    local q, r = muldiv(whole, period, rate)
+    local q, r = 0, whole * period
+    if r > 8e15 then
+      q, r = muldiv(whole, period, rate)
+    end
     r = r + part + rate - 1
     return q + (r - r % rate) / rate
   end
@@ -60,40 +63,44 @@ kinds[0] = function()
     return t, retry, remaining, refill, delay, written, expiry
   end
 
-  local function refund(state, l, now, amount, at, remaining, refill)
-    local t, whole, part, rate = debt(state, l, now)
-    local period = l.period
-    -- What is left now of the debt just after that decision.
-    local stood, stoodPart = muldiv(math.abs(at + refill - t), rate, period)
-    if at + refill < t then
-      stood, stoodPart = -stood - 1, period - stoodPart
+  local function amenders()
+    local function refund(state, l, now, amount, at, remaining, refill)
+      local t, whole, part, rate = debt(state, l, now)
+      local period = l.period
+      -- What is left now of the debt just after that decision.
+      local stood, stoodPart = muldiv(math.abs(at + refill - t), rate, period)
+      if at + refill < t then
+        stood, stoodPart = -stood - 1, period - stoodPart
+      end
+      stood = stood + math.max(l.capacity - remaining - 1, 0)
+      if stoodPart == period then
+        stood, stoodPart = stood + 1, 0
+      end
+      if whole + part == 0 or stood < 0 or l.queue and (stood < whole or stood == whole and stoodPart < part) then
+        return
+      end
+      if amount <= stood then
+        stood, stoodPart = amount, 0
+      end
+      whole, part = whole - stood, part - stoodPart
+      if part < 0 then
+        whole, part = whole - 1, part + period
+      end
+      if whole < 0 then
+        whole, part = 0, 0
+      end
+      return pack('<Bdddd', FORMAT, t, whole, part, rate), t + repaid(whole, part, period, rate)
     end
-    stood = stood + math.max(l.capacity - remaining - 1, 0)
-    if stoodPart == period then
-      stood, stoodPart = stood + 1, 0
+
+    local function report(state, l, now, cost, at)
+      -- Later changes hide what the bucket held then. After this long, all of it is repaid.
+      if now - at < repaid(l.capacity, 0, l.period, l.count) then
+        return select(6, step(state, l, at, cost, FORCE))
+      end
     end
-    if whole + part == 0 or stood < 0 or l.queue and (stood < whole or stood == whole and stoodPart < part) then
-      return
-    end
-    if amount <= stood then
-      stood, stoodPart = amount, 0
-    end
-    whole, part = whole - stood, part - stoodPart
-    if part < 0 then
-      whole, part = whole - 1, part + period
-    end
-    if whole < 0 then
-      whole, part = 0, 0
-    end
-    return pack('<Bdddd', FORMAT, t, whole, part, rate), t + repaid(whole, part, period, rate)
+
+    return refund, report
   end
 
-  local function report(state, l, now, cost, at)
-    -- Later changes hide what the bucket held then. After this long, all of it is repaid.
-    if now - at < repaid(l.capacity, 0, l.period, l.count) then
-      return select(6, step(state, l, at, cost, FORCE))
-    end
-  end
-
-  return step, refund, report, 33
+  return step, amenders, 33
 end

@@ -1,6 +1,6 @@
 -- A sliding counter: format, seen, previous, current. The current window is the
 -- one that holds the time seen.
-kinds[2] = function()
+kinds[3] = function()
   local function windows(state, period, now)
     local _, seen, previous, current = nil, 0, 0, 0
     if state then
@@ -48,21 +48,25 @@ kinds[2] = function()
     return t, retry, remaining, refill, 0, written, ending + period
   end
 
-  local function report(state, l, now, cost, at)
-    local t, ending, previous, current = windows(state, l.period, now)
-    if at >= ending - l.period then
-      current = math.min(math.max(current + cost, 0), MAX_USED)
-    elseif at >= ending - 2 * l.period then
-      previous = math.min(math.max(previous + cost, 0), MAX_USED)
-    else
-      return
+  local function amenders()
+    local function report(state, l, now, cost, at)
+      local t, ending, previous, current = windows(state, l.period, now)
+      if at >= ending - l.period then
+        current = math.min(math.max(current + cost, 0), MAX_USED)
+      elseif at >= ending - 2 * l.period then
+        previous = math.min(math.max(previous + cost, 0), MAX_USED)
+      else
+        return
+      end
+      return pack('<Bddd', FORMAT, t, previous, current), ending + l.period
     end
-    return pack('<Bddd', FORMAT, t, previous, current), ending + l.period
+
+    local function refund(state, l, now, amount, at)
+      return report(state, l, now, -amount, at)
+    end
+
+    return refund, report
   end
 
-  local function refund(state, l, now, amount, at)
-    return report(state, l, now, -amount, at)
-  end
-
-  return step, refund, report, 25
+  return step, amenders, 25
 end

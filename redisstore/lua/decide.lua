@@ -7,18 +7,20 @@
 -- The reply is the time, then four numbers for each entry. script.go has the
 -- other side of these layouts.
 
-local plain, position = read('<H', ARGV[1])
-local limits, made = {}, {}
-while position <= #ARGV[1] do
+local header = ARGV[1]
+local plain, position = read('<H', header)
+local limits = {}
+while position <= #header do
   local kind, queue, count, period, capacity, grain, ends
-  kind, queue, count, period, capacity, grain, ends, position = read('<BBddddB', ARGV[1], position)
-  made[kind] = made[kind] or { kinds[kind]() }
-  local operations = made[kind]
-  local l = { count = count, period = period, capacity = capacity, grain = grain, queue = queue == 1,
-    step = operations[1], refund = operations[2], report = operations[3], size = operations[4],
-    load = operations[5], save = operations[6], ends = false }
+  kind, queue, count, period, capacity, grain, ends, position = read('<BBddddB', header, position)
+  local step, amenders, size, load, save = kinds[kind + 1]()
+  local l = { count = count, period = period, capacity = capacity, step = step, amenders = amenders, size = size,
+    queue = queue == 1, ends = false }
+  if load then
+    l.grain, l.load, l.save = grain, load, save
+  end
   if ends > 0 then
-    l.ends = { read('<' .. string.rep('d', ends), ARGV[1], position) }
+    l.ends = { read('<' .. string.rep('d', ends), header, position) }
     position = table.remove(l.ends)
   end
   limits[#limits + 1] = l
@@ -28,30 +30,37 @@ end
 local count = #ARGV[2] / 17
 local entries = { read('<' .. string.rep('HBHHHd', count), ARGV[2]) }
 local states = plain > 0 and call('MGET', unpack(KEYS, 1, plain)) or {}
-local expiries, owners, reply, extras = {}, {}, { clock }, 1
+local owners, kept, expiries, reply = {}, {}, {}, { clock, 0, 0, 0, 0 }
 
 -- open finds an entry's state, and says whether Weir wrote it.
 local function open(e)
   local k, l = entries[e + 4], limits[entries[e + 5]]
-  if l.load then
-    k = k + plain
-    entries[e + 4] = k
-    if not owners[k] then
-      states[k], owners[k] = l.load(KEYS[k]), l
+  if l.size then
+    local state = states[k]
+    if not owners[k] and state and (#state ~= l.size + 8 or byte(state) ~= FORMAT) then
+      return false
+    elseif not owners[k] then
+      owners[k], kept[k] = l, state and read('<d', state, l.size + 1) or 0
     end
-    return states[k]
+    return true
   end
-  local state = states[k]
-  return not state or #state == l.size and state:byte() == FORMAT
+  k = k + plain
+  entries[e + 4] = k
+  if not owners[k] then
+    states[k], owners[k] = l.load(KEYS[k]), l
+  end
+  return states[k]
 end
 
-local function step(e, mode)
+-- step answers an entry, and says whether it fits. With trial, it returns what it
+-- would record instead of keeping it.
+local function step(e, mode, trial)
   local k, l, cost = entries[e + 4], limits[entries[e + 5]], entries[e + 6]
-  if cost == 0 or l.count == 0 then
+  if cost == 0 or l.count == 0 or trial and not l.size then -- a log would change in place
     mode = PEEK
   end
   local t, retry, remaining, refill, delay, state, expiry = l.step(states[k], l, clock, cost, mode)
-  if state then
+  if state and not trial then
     states[k], expiries[k] = state, expiry
   end
   if retry > 0 then
@@ -59,82 +68,107 @@ local function step(e, mode)
   end
   local r = e / 6 * 4
   reply[r + 2], reply[r + 3], reply[r + 4], reply[r + 5] = retry, remaining, refill, delay
-  return retry == 0
+  return retry == 0, state, expiry
 end
 
-local function answer(e, code)
-  local r = e / 6 * 4
-  reply[r + 2], reply[r + 3], reply[r + 4], reply[r + 5] = code, 0, 0, 0
-end
+-- general returns the function for any call but one known entry that is a step.
+-- Most scripts have no such call, and making closures is a cost that shows.
+local function general()
+  local extras = 1
 
-local function amend(e, op, known)
-  local k, l, cost = entries[e + 4], limits[entries[e + 5]], entries[e + 6]
-  answer(e, 0)
-  if op == RESET then
-    call('DEL', KEYS[k])
-    states[k], expiries[k] = l.load and l.load(KEYS[k]) or false, nil
-    return
+  local function answer(e, code)
+    local r = e / 6 * 4
+    reply[r + 2], reply[r + 3], reply[r + 4], reply[r + 5] = code, 0, 0, 0
   end
-  local at, remaining, refill, state, expiry
-  at, remaining, refill, extras = read('<ddd', ARGV[3], extras)
-  if not known then
-    answer(e, FOREIGN)
-  elseif op == REFUND and states[k] then
-    state, expiry = l.refund(states[k], l, clock, cost, at, remaining, refill)
-  elseif op == REPORT and cost > 0 then
-    state, expiry = l.report(states[k], l, clock, cost, math.min(at, l.ends and at or clock))
-  end
-  if state then
-    states[k], expiries[k] = state, expiry
-  end
-end
 
--- several is a call of more than one entry: check them all, then apply them.
-local function several(first, last)
-  local known, failed = true, {}
-  for e = first, last, 6 do
-    known = (open(e) or entries[e + 2] == RESET) and known
-  end
-  for e = first, last, 6 do
-    if known and entries[e + 2] <= PEEK and not step(e, PEEK) then
-      failed[entries[e + 3]] = true
+  local function amend(e, op, known)
+    local k, l, cost = entries[e + 4], limits[entries[e + 5]], entries[e + 6]
+    answer(e, 0)
+    if op == RESET then
+      call('DEL', KEYS[k])
+      states[k], expiries[k] = l.load and l.load(KEYS[k]) or false, nil
+      owners[k], kept[k] = l, 0
+      return
     end
-  end
-  for e = first, last, 6 do
-    local op = entries[e + 2]
-    if op > FORCE then
-      amend(e, op, known)
-    elseif not known then
+    local at, remaining, refill, state, expiry
+    local refund, report = l.amenders()
+    at, remaining, refill, extras = read('<ddd', ARGV[3], extras)
+    if not known then
       answer(e, FOREIGN)
-    elseif op == FORCE then
-      step(e, FORCE)
-    elseif op == TAKE and not failed[0] and not failed[entries[e + 3]] then
-      step(e, FORCE)
-      reply[e / 6 * 4 + 2] = 0 -- an earlier entry may have overdrawn this state; the check stands
+    elseif op == REFUND and states[k] then
+      state, expiry = refund(states[k], l, clock, cost, at, remaining, refill)
+    elseif op == REPORT and cost > 0 then
+      state, expiry = report(states[k], l, clock, cost, math.min(at, l.ends and at or clock))
+    end
+    if state then
+      states[k], expiries[k] = state, expiry
+    end
+  end
+
+  -- Check every entry, then apply them. A check is a trial of the real step, so
+  -- that one that passes need not be repeated.
+  local found, tried, triedExpiries, failedIn = {}, {}, {}, {}
+  return function(first, last)
+    local known = true
+    for e = first, last, 6 do
+      known = (open(e) or entries[e + 2] == RESET) and known
+    end
+    for e = first, known and last or -1, 6 do
+      if entries[e + 2] <= PEEK then
+        local i, fits = (e - first) / 6 + 1, nil
+        found[i], fits, tried[i], triedExpiries[i] = states[entries[e + 4]], step(e, entries[e + 2], true)
+        if not fits then
+          failedIn[entries[e + 3]] = first
+        end
+      end
+    end
+    for e = first, last, 6 do
+      local i, op, k = (e - first) / 6 + 1, entries[e + 2], entries[e + 4]
+      if op > FORCE then
+        amend(e, op, known)
+      elseif not known then
+        answer(e, FOREIGN)
+      elseif op == FORCE then
+        step(e, FORCE)
+      elseif op == PEEK or failedIn[0] == first or failedIn[entries[e + 3]] == first then
+        if tried[i] then -- its answer counted a cost that is not recorded after all
+          step(e, PEEK)
+          reply[e / 6 * 4 + 2] = 0
+        end
+      elseif tried[i] and states[k] == found[i] then
+        states[k], expiries[k] = tried[i], triedExpiries[i]
+      else
+        step(e, FORCE)
+        reply[e / 6 * 4 + 2] = 0 -- an earlier entry may have overdrawn this state; the check stands
+      end
     end
   end
 end
 
-local e = 0
+local e, several = 0, nil
 while e < count * 6 do
-  local length, op = entries[e + 1], entries[e + 2]
-  if length > 1 or op > FORCE then
-    several(e, e + (length - 1) * 6)
-  elseif open(e) then
+  local length, op, k = entries[e + 1], entries[e + 2], entries[e + 4]
+  if length == 1 and op <= FORCE and open(e) then
     step(e, op)
   else
-    answer(e, FOREIGN)
+    entries[e + 4], several = k, several or general()
+    several(e, e + (length - 1) * 6)
   end
   e = e + length * 6
 end
 
+-- A state that is read whole is followed by the time until which its key is kept.
 for k = 1, #KEYS do
+  local state, expiry = states[k], expiries[k]
   if k > plain then
-    if states[k] and states[k].changed then
-      owners[k].save(states[k], owners[k])
+    if state and state.changed then
+      owners[k].save(state, owners[k])
     end
-  elseif expiries[k] then
-    call('SET', KEYS[k], states[k], 'PX', ttl(expiries[k]))
+  elseif expiry and expiry <= kept[k] then
+    call('SETRANGE', KEYS[k], '0', state)
+  elseif expiry then
+    local keep, ttl = lifetime(owners[k], expiry)
+    call('PSETEX', KEYS[k], ttl, state .. pack('<d', keep))
   end
 end
 return pack('<' .. string.rep('d', count * 4 + 1), unpack(reply, 1, count * 4 + 1))

@@ -6,47 +6,44 @@
 --   trailer              all that most decisions need, the newest entry included
 --
 -- Its state is a table, changed in place.
-kinds[3] = function()
+kinds[4] = function()
   local TRAILER, TRAILER_BYTES = '<ddddddI4I4I4B', 61 -- seen, first, last, used, base, kept, head, n, gap, format
   local WRAP, BLOCK = 2 ^ 48, 16
 
   -- load returns nothing for a value that is not a log.
   local function load(key)
-    local s = { key = key, seen = 0, first = 0, last = 0, used = 0, base = 0, kept = 0, head = 0, n = 0, gap = 0,
-      fresh = true, changed = false, block = false, from = 0 }
     local trailer = redis.pcall('GETRANGE', key, '-61', '-1')
-    if trailer ~= '' then
-      if #trailer ~= TRAILER_BYTES or trailer:byte(TRAILER_BYTES) ~= FORMAT then
-        return
-      end
-      s.seen, s.first, s.last, s.used, s.base, s.kept, s.head, s.n, s.gap = read(TRAILER, trailer)
-      s.fresh = false
+    local fresh, seen, first, last, used, base, kept, head, n, gap, format = trailer == '', 0, 0, 0, 0, 0, 0, 0, 0, 0, nil
+    if #trailer == TRAILER_BYTES then
+      seen, first, last, used, base, kept, head, n, gap, format = read(TRAILER, trailer)
     end
-    return s
+    if fresh or format == FORMAT then
+      return { key = key, seen = seen, first = first, last = last, used = used, base = base, kept = kept,
+        head = head, n = n, gap = gap, fresh = fresh }
+    end
   end
 
   local function range(s, from, to)
     return from < to and call('GETRANGE', s.key, digits(from * 16), digits(to * 16 - 1)) or ''
   end
 
-  -- save writes the trailer and, if given, the last entries before the gap. Most
-  -- saves leave the TTL alone, because it is set with some slack.
+  -- save writes the trailer and, if given, the last entries before the gap.
   local function save(s, l, entries)
-    local extend = s.last > s.kept or s.fresh
-    if extend then
-      s.kept = s.last + (l.period - l.period % 16) / 16
+    local ttl
+    if s.last > s.kept or s.fresh then
+      s.kept, ttl = lifetime(l, s.last)
     end
     local text = pack(TRAILER, s.seen, s.first, s.last, s.used, s.base, s.kept, s.head, s.n, s.gap, FORMAT)
     if s.fresh then
-      call('SET', s.key, entries and entries .. text or text, 'PX', ttl(s.kept))
+      call('PSETEX', s.key, ttl, entries and entries .. text or text)
     else
       local at = s.n + s.gap
       if entries then
         at, text = s.n - #entries / 16, s.gap > 0 and entries .. string.rep('\0', s.gap * 16) .. text or entries .. text
       end
       call('SETRANGE', s.key, digits(at * 16), text)
-      if extend then
-        call('PEXPIRE', s.key, ttl(s.kept))
+      if ttl then
+        call('PEXPIRE', s.key, ttl)
       end
     end
     s.fresh, s.changed, s.block = false, false, false
@@ -145,47 +142,51 @@ kinds[3] = function()
     return now, retry, used < capacity and capacity - used or 0, refill, 0, written, s.last
   end
 
-  local function refund(s, l, now, amount, at)
-    now = step(s, l, now, 0, PEEK)
-    local expiry = expiryOf(l, at)
-    if expiry <= now or expiry > s.last then
-      return
-    end
-    local i, before = search(s, expiry - 1, 0), 0
-    if i > s.head then
-      before = select(2, entry(s, i - 1))
-    end
-    local cost = select(2, entry(s, i)) - before
-    local taken, entries = math.min(amount, cost), nil
-    s.seen, s.used = now, s.used - taken
-    if s.used == 0 then
-      clear(s)
-    elseif i < s.n then
-      local tail, rewritten = range(s, taken == cost and i + 1 or i, s.n), {}
-      for position = 1, #tail, 16 do
-        local ends, total = read('<dd', tail, position)
-        rewritten[#rewritten + 1] = pack('<dd', ends, (total - taken) % WRAP)
+  local function amenders()
+    local function refund(s, l, now, amount, at)
+      now = step(s, l, now, 0, PEEK)
+      local expiry = expiryOf(l, at)
+      if expiry <= now or expiry > s.last then
+        return
       end
-      entries = table.concat(rewritten)
-    elseif taken == cost then
-      s.last = entry(s, i - 1)
-    end
-    if taken == cost and s.used > 0 then
-      if i == s.head then
-        s.first = entry(s, i + 1)
+      local i, before = search(s, expiry - 1, 0), 0
+      if i > s.head then
+        before = select(2, entry(s, i - 1))
       end
-      s.n, s.gap = s.n - 1, s.gap + 1
+      local cost = select(2, entry(s, i)) - before
+      local taken, entries = math.min(amount, cost), nil
+      s.seen, s.used = now, s.used - taken
+      if s.used == 0 then
+        clear(s)
+      elseif i < s.n then
+        local tail, rewritten = range(s, taken == cost and i + 1 or i, s.n), {}
+        for position = 1, #tail, 16 do
+          local ends, total = read('<dd', tail, position)
+          rewritten[#rewritten + 1] = pack('<dd', ends, (total - taken) % WRAP)
+        end
+        entries = table.concat(rewritten)
+      elseif taken == cost then
+        s.last = entry(s, i - 1)
+      end
+      if taken == cost and s.used > 0 then
+        if i == s.head then
+          s.first = entry(s, i + 1)
+        end
+        s.n, s.gap = s.n - 1, s.gap + 1
+      end
+      save(s, l, entries)
     end
-    save(s, l, entries)
+
+    local function report(s, l, now, cost, at)
+      now = step(s, l, now, 0, PEEK)
+      if expiryOf(l, at) > now then
+        record(s, l, now, at, cost)
+        return s, s.last
+      end
+    end
+
+    return refund, report
   end
 
-  local function report(s, l, now, cost, at)
-    now = step(s, l, now, 0, PEEK)
-    if expiryOf(l, at) > now then
-      record(s, l, now, at, cost)
-      return s, s.last
-    end
-  end
-
-  return step, refund, report, nil, load, save
+  return step, amenders, nil, load, save
 end

@@ -7,7 +7,7 @@
 -- The line at the top makes Redis refuse the whole script on a replica or when it
 -- is out of memory, instead of failing at the first write.
 
-local call, pack, read = redis.call, struct.pack, struct.unpack
+local call, pack, read, byte = redis.call, struct.pack, struct.unpack, string.byte
 
 local TAKE, PEEK, FORCE, REFUND, RESET, REPORT = 0, 1, 2, 3, 4, 5
 local NEVER, FOREIGN, SKEWED = -1, -2, -3
@@ -32,15 +32,13 @@ local function digits(n)
   return text
 end
 
--- ttl is the milliseconds to an expiry, rounded up so that many keys share one.
-local function ttl(expiry)
-  local left = expiry - clock
-  if left < 0 then
-    left = 0
-  elseif left > 9e15 then
-    left = 9e15
-  end
-  return digits((left - left % 1e6) / 1000 + 1001 + grace)
+-- lifetime is until when to keep a key whose state expires then, as a time and as a
+-- TTL. Its slack lets most writes leave the TTL alone, which halves their cost.
+local function lifetime(l, expiry)
+  local left = expiry - clock + l.period / 16
+  left = left < 0 and 0 or left > 7e15 and 7e15 or left
+  left = left - left % 1e6 + 1e6
+  return clock + left, digits(left / 1000 + 1 + grace)
 end
 
 -- muldiv returns the quotient and remainder of a * b / c, for c below 2^46. Past
@@ -65,13 +63,14 @@ local function muldiv(a, b, c)
   return whole + q, r
 end
 
--- A kind is a function that returns its operations, so that a script pays only
--- for the kinds that it uses. Given a state, or false for none:
+-- A kind is a function, so that a script pays only for the kinds that it uses. It
+-- returns step, amenders, and either the size of its state or nil, load and save.
+-- Given a state, or false for none:
 --
 --   step(state, limit, now, cost, mode) returns the time that it used, the verdict
 --     (retry, remaining, refill, delay) and, if it recorded, the state and its expiry.
---   refund(state, limit, now, amount, at, remaining, refill) and
---   report(state, limit, now, cost, at) return the state and its expiry, if changed.
+--   amenders() returns refund(state, limit, now, amount, at, remaining, refill) and
+--     report(state, limit, now, cost, at). They return the state and its expiry, if changed.
 --
 -- A state holds the time of its last change, from which time never runs backwards.
-local kinds = {}
+local kinds = { false, false, false, false }

@@ -2,7 +2,7 @@
 --
 -- Lua knows no zones. A calendar limit comes with the ends of the windows around
 -- the caller's time, and with the end of its window in place of a time "at".
-kinds[1] = function()
+kinds[2] = function()
   local function endOf(l, t)
     if not l.ends then
       return t - t % l.period + l.period
@@ -40,19 +40,23 @@ kinds[1] = function()
     return now, retry, used < capacity and capacity - used or 0, ending - now, 0, written, ending
   end
 
-  local function refund(state, l, _, amount, at)
-    local _, seen, ending, used = read('<Bddd', state)
-    if ending == (l.ends and at or endOf(l, at)) then
-      return pack('<Bddd', FORMAT, seen, ending, math.max(used - amount, 0)), ending
+  local function amenders()
+    local function refund(state, l, _, amount, at)
+      local _, seen, ending, used = read('<Bddd', state)
+      if ending == (l.ends and at or endOf(l, at)) then
+        return pack('<Bddd', FORMAT, seen, ending, math.max(used - amount, 0)), ending
+      end
     end
+
+    local function report(state, l, now, cost, at)
+      local written, ending = select(6, step(state, l, now, cost, FORCE))
+      if ending == (l.ends and at or endOf(l, at)) then
+        return written, ending
+      end
+    end
+
+    return refund, report
   end
 
-  local function report(state, l, now, cost, at)
-    local written, ending = select(6, step(state, l, now, cost, FORCE))
-    if ending == (l.ends and at or endOf(l, at)) then
-      return written, ending
-    end
-  end
-
-  return step, refund, report, 25
+  return step, amenders, 25
 end
