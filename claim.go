@@ -136,7 +136,7 @@ func (p *plan) build(claims []Claim) error {
 				e.Group = i + 1
 			} else if e.Meter.params.Queue && c.Mode != Charge {
 				if queue != nil && !queue.sameState(e) {
-					return fmt.Errorf("weir: %w", twoQueues(queue.Meter, e.Meter))
+					return twoQueues(queue.Meter, e.Meter)
 				}
 				queue = e
 			}

@@ -62,6 +62,15 @@ func (c *clock) background() int64 {
 	return c.custom.latest
 }
 
+// skipTo keeps the time of a store that is not in use yet from being before t.
+func (c *clock) skipTo(t int64) {
+	if c.custom != nil {
+		c.custom.latest = max(c.custom.latest, t)
+	} else if now := c.system(); now < t {
+		c.anchorUnix += t - now
+	}
+}
+
 // latestTime, in the year 2255, leaves room for the longest window within an int64.
 const latestTime = 9e18
 

@@ -56,6 +56,15 @@ func (d Decision) Name() string {
 	return d.basis.meter.name
 }
 
+// Label tells the deciding limit from all others, for headers and logs: the
+// limiter's name and, if that has several limits, the limit too.
+func (d Decision) Label() string {
+	if d.basis == nil {
+		return ""
+	}
+	return d.basis.meter.label
+}
+
 // Time is when the decision was made, on the store's clock.
 func (d Decision) Time() time.Time { return time.Unix(0, d.at) }
 

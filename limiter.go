@@ -10,6 +10,9 @@ import (
 // ErrNegativeCost is matched by the error for a cost below 0.
 var ErrNegativeCost = errors.New("weir: a cost cannot be negative")
 
+// ErrTwoQueues is matched by the error for a decision with two leaky buckets.
+var ErrTwoQueues = errors.New("weir: a request can wait in only one queue")
+
 // Limiter applies a set of limits to each key. All of them see the same cost, and
 // they are charged all or nothing. It holds no state of its own, so it is cheap to
 // make, and limiters with one name on one store share their usage.
@@ -44,7 +47,9 @@ func New(store Store, name string, limits ...Limit) (*Limiter, error) {
 				return nil, twoQueues(earlier.meter, meter)
 			}
 		}
-		l.limits[i].meter = meter
+		if l.limits[i].meter = meter; len(limits) > 1 {
+			meter.label = name + " " + limit.String()
+		}
 	}
 	l.sole = basis{meter: l.limits[0].meter, sole: true}
 	if memory, ok := store.(*Memory); ok && len(limits) == 1 {
@@ -54,11 +59,14 @@ func New(store Store, name string, limits ...Limit) (*Limiter, error) {
 }
 
 func twoQueues(a, b *Meter) error {
-	return fmt.Errorf("limits %q and %q are both queues, and a request can wait in only one; make the other a token-bucket", a.limit, b.limit)
+	return fmt.Errorf("%w, and limits %q and %q are both queues; make one a token-bucket", ErrTwoQueues, a.limit, b.limit)
 }
 
 // Name is the name given to [New].
 func (l *Limiter) Name() string { return l.name }
+
+// Store is the store given to [New].
+func (l *Limiter) Store() Store { return l.store }
 
 // Limits are the limits given to [New].
 func (l *Limiter) Limits() []Limit {

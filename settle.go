@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/zeebo/xxh3"
+
 	"github.com/weir-go/weir/internal/algorithm"
 )
 
@@ -48,11 +50,13 @@ func (l *Limiter) giveBack(ctx context.Context, key string, fill func(*Entry)) e
 
 // receipt is how full one bucket was after a decision, which bounds its refund.
 type receipt struct {
-	meter       *Meter
-	key         string
+	state       uint64 // see stateOf
 	remaining   int64
 	refillAfter time.Duration
 }
+
+// stateOf tells apart the few states of one decision, in any process.
+func stateOf(m *Meter, key string) uint64 { return xxh3.HashStringSeed(key, m.digest.Lo) }
 
 // keepReceipts allocates, so it leaves out a token bucket that was charged 1:
 // without its receipt such a refund is short by less than one token.
@@ -68,7 +72,7 @@ func (d *Decision) keepReceipts(entries []Entry) {
 			kept.meter, kept.receipts = d.basis.meter, kept.room[:0]
 			d.basis = &kept.basis
 		}
-		kept.receipts = append(kept.receipts, receipt{e.Meter, e.Key, e.Verdict.Remaining, e.Verdict.RefillAfter})
+		kept.receipts = append(kept.receipts, receipt{stateOf(e.Meter, e.Key), e.Verdict.Remaining, e.Verdict.RefillAfter})
 	}
 }
 
@@ -86,7 +90,7 @@ func (d Decision) receipt(m *Meter, key string, estimate int64) Receipt {
 		return r
 	}
 	for _, kept := range d.basis.receipts {
-		if kept.meter.digest == m.digest && kept.key == key {
+		if kept.state == stateOf(m, key) {
 			r.Remaining, r.RefillAfter = kept.remaining, kept.refillAfter
 			return r
 		}

@@ -83,6 +83,7 @@ type Meter struct {
 	params algorithm.Params
 	digest xxh3.Uint128
 	name   string
+	label  string
 	limit  Limit
 }
 
@@ -100,7 +101,7 @@ func NewMeter(name string, limit Limit) (*Meter, error) {
 	if limit.zone != nil {
 		identity = append(append(identity, ':'), limit.zone.String()...)
 	}
-	return &Meter{params: limit.params(), digest: xxh3.Hash128(identity), name: name, limit: limit}, nil
+	return &Meter{params: limit.params(), digest: xxh3.Hash128(identity), name: name, label: name, limit: limit}, nil
 }
 
 // Name is the limiter's name.

@@ -30,7 +30,7 @@ func auditCommand() *cobra.Command {
 		RunE:  f.run,
 	}
 	flags := cmd.Flags()
-	flags.StringArrayVar(&f.limits, "limit", nil, limitUsage)
+	flags.StringArrayVar(&f.limits, "limit", nil, "a limit")
 	flags.StringVar(&f.key, "key", "", "what to limit by: ip, none or field:NAME (default ip, or none where the log has no client)")
 	flags.StringVar(&f.cost, "cost", "", "each request's cost: field:NAME, or several names joined by + (default 1)")
 	flags.StringArrayVar(&f.fields, "field", nil, "name a column, such as time=started or client=addr")
@@ -43,7 +43,7 @@ func auditCommand() *cobra.Command {
 
 func (f *auditFlags) run(cmd *cobra.Command, files []string) (err error) {
 	config := audit.Config{Key: f.key, Inputs: inputs(files, cmd.InOrStdin())}
-	if config.Limits, err = parseLimits(f.limits); err != nil {
+	if config.Limits, err = (&ruleFlags{limits: f.limits}).parseLimits(); err != nil {
 		return err
 	}
 	if config.Log, err = f.logOptions(); err != nil {

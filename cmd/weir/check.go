@@ -2,38 +2,91 @@ package main
 
 import (
 	"errors"
+	"fmt"
+	"net/http"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/weir-go/weir"
+	"github.com/weir-go/weir/httplimit"
 	"github.com/weir-go/weir/internal/explain"
 )
 
+type checkFlags struct {
+	rules               ruleFlags
+	keys                int64
+	request, from, user string
+	headers             []string
+}
+
 func checkCommand() *cobra.Command {
-	var texts []string
-	var keys int64
+	var f checkFlags
 	cmd := &cobra.Command{
 		Use:   "check",
-		Short: "Say in plain words what limits permit",
-		Args:  cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			if keys < 1 {
-				return errors.New("--keys must be 1 or more")
-			}
-			limits, err := parseLimits(texts)
-			if err != nil {
-				return err
-			}
-			if _, err := weir.New(weir.NewMemory(), "default", limits...); err != nil {
-				return err
-			}
-			for _, limit := range limits {
-				explain.Limit(cmd.OutOrStdout(), "", limit, keys)
-			}
-			return nil
-		},
+		Short: "Validate limits or rules, and say in plain words what they permit",
+		Example: `  weir check --limit '10/s burst 20'
+  weir check --rules rules.yaml --request 'POST /login' --from 203.0.113.9`,
+		Args: cobra.NoArgs,
+		RunE: f.run,
 	}
-	cmd.Flags().StringArrayVar(&texts, "limit", nil, limitUsage)
-	cmd.Flags().Int64Var(&keys, "keys", 100_000, "the number of keys to size memory for")
+	flags := cmd.Flags()
+	f.rules.register(flags)
+	flags.Int64Var(&f.keys, "keys", 100_000, "the number of keys to size memory for")
+	flags.StringVar(&f.request, "request", "", "show the rules that a request would meet, such as 'GET https://example.com/api/x'")
+	flags.StringVar(&f.from, "from", "198.51.100.1", "that request's peer address")
+	flags.StringArrayVar(&f.headers, "header", nil, "a header of that request, such as 'X-API-Key: acme'")
+	flags.StringVar(&f.user, "user", "", "that request's user")
 	return cmd
+}
+
+func (f *checkFlags) run(cmd *cobra.Command, _ []string) error {
+	if f.keys < 1 {
+		return errors.New("--keys must be 1 or more")
+	}
+	set, err := f.rules.load(weir.NewMemory())
+	if err != nil {
+		return err
+	}
+	switch out := cmd.OutOrStdout(); {
+	case f.request != "":
+		r, err := f.httpRequest()
+		if err != nil {
+			return err
+		}
+		request := httplimit.Describe(r)
+		if f.user != "" {
+			request.User = f.user
+		}
+		explain.Request(out, set, &request)
+	case f.rules.file != "":
+		explain.Rules(out, set, f.keys)
+	default:
+		for _, limit := range set.Rules()[0].Limiter.Limits() {
+			explain.Limit(out, "", limit, f.keys)
+		}
+	}
+	return nil
+}
+
+func (f *checkFlags) httpRequest() (*http.Request, error) {
+	method, target, ok := strings.Cut(strings.TrimSpace(f.request), " ")
+	if !ok {
+		method, target = http.MethodGet, method
+	}
+	r, err := http.NewRequest(strings.ToUpper(method), strings.TrimSpace(target), nil)
+	if err != nil {
+		return nil, fmt.Errorf("--request: %w; write one like 'POST /login'", err)
+	}
+	r.RemoteAddr, r.RequestURI = f.from, strings.TrimSpace(target)
+	for _, header := range f.headers {
+		name, value, ok := strings.Cut(header, ":")
+		if !ok {
+			return nil, fmt.Errorf("--header %q has no colon; write 'Name: value'", header)
+		}
+		if r.Header.Add(name, strings.TrimSpace(value)); strings.EqualFold(name, "Host") {
+			r.Host = strings.TrimSpace(value)
+		}
+	}
+	return r, nil
 }

@@ -32,7 +32,7 @@ func run() int {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
-	root.AddCommand(auditCommand(), checkCommand(), serveCommand())
+	root.AddCommand(auditCommand(), checkCommand(), serveCommand(), proxyCommand())
 	switch err := root.ExecuteContext(ctx); {
 	case err == nil:
 		return 0

@@ -3,47 +3,168 @@ package main
 import (
 	"context"
 	"errors"
-	"log/slog"
-	"net"
-	"net/http"
-	"time"
+	"fmt"
+	"net/url"
+	"os"
+	"os/signal"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"github.com/weir-go/weir"
+	"github.com/weir-go/weir/httplimit"
 	"github.com/weir-go/weir/internal/server"
+	"github.com/weir-go/weir/rules"
 )
 
+// serverFlags are those that serve and proxy share.
+type serverFlags struct {
+	rules   ruleFlags
+	store   storeFlags
+	shadow  bool
+	headers string
+
+	listen, adminListen          string
+	access, adminAccess          server.Access
+	tlsCert, tlsKey, tlsClientCA string
+}
+
+func (f *serverFlags) register(cmd *cobra.Command) {
+	cmd.Args, cmd.PreRunE, cmd.Long = cobra.NoArgs, fromEnvironment, cmd.Short+".\n\n"+environmentHelp
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	f.rules.register(flags)
+	flags.BoolVar(&f.shadow, "shadow", false, "count what would be refused, and refuse nothing")
+	flags.StringVar(&f.headers, "headers", "ietf", "the quota headers to send: ietf, x-ratelimit, both or none")
+	f.store.register(flags)
+	flags.StringVar(&f.listen, "listen", "127.0.0.1:8080", "the address to listen on")
+	flags.StringVar(&f.access.Token, "token", "", "require this bearer token; prefer WEIR_TOKEN, which other users cannot see")
+	flags.BoolVar(&f.access.Open, "open", false, "let anyone in, even beyond loopback")
+	flags.StringVar(&f.adminListen, "admin-listen", "127.0.0.1:6070", "the address of the admin page and metrics, or none")
+	flags.StringVar(&f.adminAccess.Token, "admin-token", "", "require this token on the admin listener")
+	flags.BoolVar(&f.adminAccess.Open, "admin-open", false, "let anyone use the admin listener, even beyond loopback")
+	flags.StringVar(&f.tlsCert, "tls-cert", "", "serve TLS on every listener with this PEM certificate")
+	flags.StringVar(&f.tlsKey, "tls-key", "", "the certificate's PEM key")
+	flags.StringVar(&f.tlsClientCA, "tls-client-ca", "", "require client certificates from the authorities in this PEM file")
+}
+
+var headerStyles = map[string]httplimit.Headers{
+	"ietf": httplimit.IETF, "x-ratelimit": httplimit.XRateLimit, "both": httplimit.IETF | httplimit.XRateLimit, "none": httplimit.NoHeaders,
+}
+
+// node is a server that is ready to run.
+type node struct {
+	*server.Server
+	listener *server.Listener
+	store    weir.Store
+}
+
+// run starts what serve and proxy share, and beside it the services that they add.
+func (f *serverFlags) run(cmd *cobra.Command, add func(node) ([]server.Service, error)) (err error) {
+	ctx := cmd.Context()
+	headers, ok := headerStyles[f.headers]
+	if !ok {
+		return fmt.Errorf("unknown --headers %q; use ietf, x-ratelimit, both or none", f.headers)
+	}
+	if _, err := f.source(ctx, weir.NewMemory(), false); err != nil { // before anything is bound or locked
+		return err
+	}
+	if f.access.TLS, err = server.LoadTLS(f.tlsCert, f.tlsKey, f.tlsClientCA); err != nil {
+		return err
+	}
+	f.adminAccess.TLS = f.access.TLS
+	listener, err := server.Listen("listen", "", f.listen, f.access)
+	if err != nil {
+		return err
+	}
+	store, err := f.store.open(ctx, cmd.Flags(), cmd.Name(), f.store.namespace, listener.Addr().String())
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, store.close()) }()
+	source, err := f.source(ctx, store.Store, true)
+	if err != nil {
+		return err
+	}
+
+	s := server.New(ctx, store.Store, source, headers)
+	services, err := add(node{s, listener, store.Store})
+	if err != nil {
+		return err
+	}
+	if f.adminListen != "none" {
+		admin, err := server.Listen("admin-listen", "admin-", f.adminListen, f.adminAccess)
+		if err != nil {
+			return err
+		}
+		services = append(services, admin.HTTP(admin.KeepOutPages(s.Admin(), true), false))
+	}
+	return server.Run(ctx, append(services, store.services...)...)
+}
+
+func (f *serverFlags) source(ctx context.Context, store weir.Store, watch bool) (rules.Source, error) {
+	var more []rules.Option
+	if f.shadow {
+		more = append(more, rules.Shadow())
+	}
+	if !watch || f.rules.file == "" {
+		signal.Ignore(syscall.SIGHUP)
+		return f.rules.load(store, more...)
+	}
+	options, err := f.rules.options()
+	if err != nil {
+		return nil, err
+	}
+	watcher, err := rules.Watch(ctx, store, f.rules.file, append(options, more...)...)
+	if err == nil {
+		onHangUp(watcher.Reload)
+	}
+	return watcher, err
+}
+
+// onHangUp calls reload, which logs its own outcome, at each SIGHUP.
+func onHangUp(reload func() error) {
+	hangUps := make(chan os.Signal, 1)
+	signal.Notify(hangUps, syscall.SIGHUP)
+	go func() {
+		for range hangUps {
+			_ = reload()
+		}
+	}()
+}
+
 func serveCommand() *cobra.Command {
-	var texts []string
-	var address string
+	var f serverFlags
 	cmd := &cobra.Command{
 		Use:   "serve",
-		Short: "Answer decisions over HTTP",
-		Args:  cobra.NoArgs,
+		Short: "Answer decisions: a JSON API, and forward auth for nginx, Caddy and Traefik",
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			limits, err := parseLimits(texts)
-			if err != nil {
-				return err
-			}
-			limiter, err := weir.New(weir.NewMemory(), "default", limits...)
-			if err != nil {
-				return err
-			}
-			listener, err := net.Listen("tcp", address)
-			if err != nil {
-				return err
-			}
-			slog.Info("listening", "address", listener.Addr().String())
-			s := &http.Server{Handler: server.Handler(limiter), ReadTimeout: 10 * time.Second}
-			context.AfterFunc(cmd.Context(), func() { _ = s.Close() })
-			if err := s.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-				return err
-			}
-			return nil
+			return f.run(cmd, func(n node) ([]server.Service, error) {
+				return []server.Service{n.listener.HTTP(n.listener.KeepOutPages(n.Decisions(), false), false)}, nil
+			})
 		},
 	}
-	cmd.Flags().StringArrayVar(&texts, "limit", nil, limitUsage)
-	cmd.Flags().StringVar(&address, "listen", "127.0.0.1:8080", "the address to listen on")
+	f.register(cmd)
+	return cmd
+}
+
+func proxyCommand() *cobra.Command {
+	var f serverFlags
+	var upstream string
+	cmd := &cobra.Command{
+		Use:   "proxy --upstream URL",
+		Short: "Limit the requests to an HTTP service",
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			target, err := url.Parse(upstream)
+			if err != nil || target.Host == "" || target.User != nil || target.Scheme != "http" && target.Scheme != "https" {
+				return errors.New("--upstream needs a URL with no password, such as http://127.0.0.1:3000")
+			}
+			return f.run(cmd, func(n node) ([]server.Service, error) {
+				return []server.Service{n.listener.HTTP(n.Proxy(target), true)}, nil
+			})
+		},
+	}
+	cmd.Flags().StringVar(&upstream, "upstream", "", "the service to protect, such as http://127.0.0.1:3000")
+	f.register(cmd)
 	return cmd
 }

@@ -81,20 +81,26 @@ func (s *Log) record(p *Params, now, cost int64) {
 		s.last = p.expiryOf(now)
 		s.first = s.last
 	case now+p.Period > s.last:
-		if s.older == nil {
-			s.older = new(entries)
-		}
-		s.older.push(s.last, s.used)
+		s.retireNewest()
 		// Only an overdraft has more entries than the count. While the oldest of
 		// them counts, so do the rest, so it can wait for the next one's expiry.
 		if int64(s.older.len()) > p.Count {
 			s.older.mergeFirst()
 		}
 		s.last = p.expiryOf(now)
-		s.first, s.room = s.older.firstExpiry(s.last), uint32(cap(s.older.all))
+		s.first = s.older.firstExpiry(s.last)
 	}
 	s.used += cost
 	s.perCount = p.perCount
+}
+
+// retireNewest moves the newest entry to the older ones, to make way for another.
+func (s *Log) retireNewest() {
+	if s.older == nil {
+		s.older = new(entries)
+	}
+	s.older.push(s.last, s.used)
+	s.room = uint32(cap(s.older.all))
 }
 
 // Refund gives back up to amount of a cost recorded at, if its entry still counts.

@@ -47,8 +47,11 @@ func (a wide) isZero() bool { return a.hi|a.lo == 0 }
 
 func (a wide) float() float32 { return float32(float64(a.hi)*(1<<64) + float64(a.lo)) }
 
-// div needs a quotient that fits in 63 bits.
+// div needs a quotient that fits in 63 bits. Only a forged state has a larger one.
 func (a wide) div(d int64) (quotient, remainder int64) {
+	if a.hi >= uint64(d) {
+		return MaxUsed, 0
+	}
 	q, r := bits.Div64(a.hi, a.lo, uint64(d))
 	return int64(q), int64(r)
 }

@@ -72,7 +72,7 @@ func (t *traffic) read(ctx context.Context, config Config, file int) (accesslog.
 		fields = append(fields, client)
 		key = func(values [][]byte) string {
 			chain := string(values[0])
-			return rules.AddressKey(chain[strings.LastIndexAny(chain, ", ")+1:])
+			return new(rules.Set).ClientKey(&rules.Request{Peer: chain[strings.LastIndexAny(chain, ", ")+1:]})
 		}
 	}
 

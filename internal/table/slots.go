@@ -12,6 +12,7 @@ type state interface {
 	Expiry() int64          // from when it equals a fresh one
 	Load(now int64) float32 // the part of its limit in use; 1 if throttled
 	Extra() int64           // bytes held outside the slot
+	Append([]byte) []byte
 }
 
 // ID identifies one key under one limit: 96 bits of a hash.

@@ -12,9 +12,10 @@ import (
 // number is a state that expires at its own value.
 type number int64
 
-func (n number) Expiry() int64    { return int64(n) }
-func (number) Load(int64) float32 { return 0 }
-func (number) Extra() int64       { return 0 }
+func (n number) Expiry() int64        { return int64(n) }
+func (number) Load(int64) float32     { return 0 }
+func (number) Append(b []byte) []byte { return b }
+func (number) Extra() int64           { return 0 }
 
 func TestSlotsAgreeWithAMap(t *testing.T) {
 	for seed := range uint64(60) {

@@ -1,0 +1,68 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/spf13/pflag"
+
+	"github.com/weir-go/weir"
+	"github.com/weir-go/weir/rules"
+)
+
+// ruleFlags are the two ways to give rules.
+type ruleFlags struct {
+	limits  []string
+	file    string
+	trusted []string
+}
+
+func (f *ruleFlags) register(flags *pflag.FlagSet) {
+	flags.StringArrayVar(&f.limits, "limit", nil, "a limit such as 100/min or '10/s burst 20'; repeat it for several")
+	flags.StringVar(&f.file, "rules", "", "a rule file, in place of --limit")
+	flags.StringSliceVar(&f.trusted, "trusted-proxies", nil, "addresses or ranges whose X-Forwarded-For is believed")
+}
+
+func (f *ruleFlags) given() bool { return f.file != "" || len(f.limits) > 0 }
+
+func (f *ruleFlags) options() ([]rules.Option, error) {
+	if !f.given() {
+		return nil, errors.New("no limit given; add one, such as --limit 100/min, or --rules FILE")
+	} else if f.file != "" && len(f.limits) > 0 {
+		return nil, errors.New("--limit stands for a rule file, so give it or --rules, not both")
+	}
+	var options []rules.Option
+	for _, text := range f.trusted {
+		prefix, err := rules.ParsePrefix(text)
+		if err != nil {
+			return nil, fmt.Errorf("--trusted-proxies: %w", err)
+		}
+		options = append(options, rules.TrustProxies(prefix))
+	}
+	return options, nil
+}
+
+func (f *ruleFlags) parseLimits() ([]weir.Limit, error) {
+	limits := make([]weir.Limit, len(f.limits))
+	for i, text := range f.limits {
+		if err := limits[i].UnmarshalText([]byte(text)); err != nil {
+			return nil, err
+		}
+	}
+	return limits, nil
+}
+
+func (f *ruleFlags) load(store weir.Store, more ...rules.Option) (*rules.Set, error) {
+	options, err := f.options()
+	if err != nil {
+		return nil, err
+	}
+	if f.file != "" {
+		return rules.Load(store, f.file, append(options, more...)...)
+	}
+	limits, err := f.parseLimits()
+	if err != nil {
+		return nil, err
+	}
+	return rules.FromLimits(store, limits, append(options, more...)...)
+}

@@ -1,0 +1,131 @@
+// Package grpclimit is gRPC server interceptors for package weir.
+//
+// A refused call fails with RESOURCE_EXHAUSTED. The true wait is in a RetryInfo
+// detail, and in the grpc-retry-pushback-ms trailer that gRPC's own retries obey.
+// A stream is charged once, when it opens.
+package grpclimit
+
+import (
+	"context"
+	"strconv"
+	"time"
+
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/peer"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/weir-go/weir"
+	"github.com/weir-go/weir/internal/gate"
+	"github.com/weir-go/weir/rules"
+)
+
+// Interceptor limits calls. Pass its Unary and Stream methods to the server.
+type Interceptor struct {
+	claims func(ctx context.Context, claims []weir.Claim, method string) []weir.Claim
+}
+
+// New limits each client address. Options such as [rules.TrustProxies] apply.
+func New(limiter *weir.Limiter, options ...rules.Option) *Interceptor {
+	return FromRules(rules.FromLimiter(limiter, options...))
+}
+
+// FromRules applies a rule set. Rules see a POST to /package.Service/Method, with
+// the metadata as its headers and the authority as its host.
+func FromRules(source rules.Source) *Interceptor {
+	return &Interceptor{func(ctx context.Context, claims []weir.Claim, method string) []weir.Claim {
+		r := rules.Request{Method: "POST", Target: method, Header: incoming{ctx}}
+		if p, ok := peer.FromContext(ctx); ok && p.Addr != nil {
+			r.Peer = p.Addr.String()
+		}
+		if authority := r.Header.Values(":authority"); len(authority) > 0 {
+			r.Host = authority[0]
+		}
+		return source.Current().Claims(claims, &r)
+	}}
+}
+
+// FromFunc charges the claims that a function makes of each call, all or nothing.
+// A call with none is not limited.
+func FromFunc(claims func(ctx context.Context, fullMethod string) []weir.Claim) *Interceptor {
+	return &Interceptor{func(ctx context.Context, room []weir.Claim, method string) []weir.Claim {
+		return append(room, claims(ctx, method)...)
+	}}
+}
+
+type incoming struct{ ctx context.Context }
+
+func (i incoming) Values(name string) []string { return metadata.ValueFromIncomingContext(i.ctx, name) }
+
+// Unary is a [grpc.UnaryServerInterceptor].
+func (i *Interceptor) Unary(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
+	ctx, err := i.pass(ctx, info.FullMethod)
+	if err != nil {
+		return nil, err
+	}
+	return handler(ctx, request)
+}
+
+// Stream is a [grpc.StreamServerInterceptor].
+func (i *Interceptor) Stream(server any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
+	ctx, err := i.pass(stream.Context(), info.FullMethod)
+	if err != nil {
+		return err
+	}
+	return handler(server, passedStream{stream, ctx})
+}
+
+type passedStream struct {
+	grpc.ServerStream
+	ctx context.Context
+}
+
+func (s passedStream) Context() context.Context { return s.ctx }
+
+func (i *Interceptor) pass(ctx context.Context, method string) (context.Context, error) {
+	p := new(gate.Passage)
+	p.Begin(ctx)
+	if p.Claims = i.claims(ctx, p.Claims, method); len(p.Claims) == 0 {
+		return ctx, nil
+	}
+	switch err := p.Decide(nil); {
+	case err != nil && ctx.Err() != nil:
+		return nil, status.FromContextError(ctx.Err()).Err()
+	case err != nil:
+		return nil, status.Error(codes.Unavailable, "the rate limit could not be decided")
+	case !p.Decision.Allowed:
+		return nil, refuse(ctx, p.Decision)
+	}
+	return p, nil
+}
+
+// refuse sends trailers alone: headers would commit the call, and stop a retry.
+func refuse(ctx context.Context, d weir.Decision) error {
+	const doNotRetry, longest = -1, 1<<31 - 1
+	s, pushback := status.Newf(codes.ResourceExhausted, "the limit is %v, and this call can never fit in it", d.Limit()), int64(doNotRetry)
+	if d.RetryAfter != weir.Never {
+		s, _ = status.Newf(codes.ResourceExhausted, "the limit is %v", d.Limit()).WithDetails(&errdetails.RetryInfo{RetryDelay: durationpb.New(d.RetryAfter)})
+		if ms := gate.RoundUp(d.RetryAfter, time.Millisecond); ms <= longest {
+			pushback = ms
+		}
+	}
+	_ = grpc.SetTrailer(ctx, metadata.Pairs("grpc-retry-pushback-ms", strconv.FormatInt(pushback, 10))) // fails only outside a call
+	return s.Err()
+}
+
+// Decision is the decision that let a call through, if any limit applied to it.
+func Decision(ctx context.Context) (weir.Decision, bool) {
+	if p := gate.From(ctx); p != nil {
+		return p.Decision, true
+	}
+	return weir.Decision{}, false
+}
+
+// Settle corrects what a call was charged, once its handler knows the actual cost.
+// It applies to the limiters or rules with the given names or, with none, to all.
+func Settle(ctx context.Context, actual int64, names ...string) error {
+	return gate.Settle(ctx, actual, names)
+}

@@ -1,0 +1,169 @@
+// Package httplimit is net/http middleware for package weir.
+//
+// An allowed request goes on with the RateLimit and RateLimit-Policy headers set,
+// after any delay from a leaky bucket. A refused one gets 429, the true Retry-After
+// and a problem+json body. The ResponseWriter is passed on as it is, so streaming
+// and WebSockets work as before.
+//
+// Middleware has the form func(http.Handler) http.Handler, which is what chi's Use
+// and echo's WrapMiddleware take.
+package httplimit
+
+import (
+	"context"
+	"net/http"
+	"net/netip"
+
+	"github.com/weir-go/weir"
+	"github.com/weir-go/weir/internal/gate"
+	"github.com/weir-go/weir/rules"
+)
+
+// Option configures the middleware.
+type Option func(*middleware)
+
+type middleware struct {
+	claims   func(claims []weir.Claim, r *http.Request) []weir.Claim
+	headers  Headers
+	refuse   func(http.ResponseWriter, *http.Request, weir.Decision)
+	fail     func(http.ResponseWriter, *http.Request, error)
+	describe func(*http.Request) rules.Request
+	observe  gate.Observer
+	trusted  []netip.Prefix
+}
+
+// WithHeaders chooses the quota headers. The default is [IETF].
+func WithHeaders(h Headers) Option { return func(m *middleware) { m.headers = h } }
+
+// OnRefusal replaces [Refuse]. The quota headers and Retry-After are already set.
+func OnRefusal(refuse func(http.ResponseWriter, *http.Request, weir.Decision)) Option {
+	return func(m *middleware) { m.refuse = refuse }
+}
+
+// OnError replaces the 503 that answers when there is no decision, as with a wrong
+// Redis password. An outage is not an error: the store's policy decides.
+func OnError(fail func(http.ResponseWriter, *http.Request, error)) Option {
+	return func(m *middleware) { m.fail = fail }
+}
+
+// OnDecision is called with every decision and each claim's own, for metrics or
+// logs. It replaces the default, which logs what shadow rules would refuse. Keys
+// may be secrets: see [rules.Rule.ShowKey].
+func OnDecision(observe func(ctx context.Context, claims []weir.Claim, each []weir.Decision, all weir.Decision)) Option {
+	return func(m *middleware) { m.observe = observe }
+}
+
+// WithDescription replaces [Describe] for [FromRules], such as to fill in the user
+// that your own middleware has authenticated.
+func WithDescription(describe func(*http.Request) rules.Request) Option {
+	return func(m *middleware) { m.describe = describe }
+}
+
+// TrustProxies names, for [New], the proxies whose X-Forwarded-For is believed.
+// A rule file has trusted_proxies for that.
+func TrustProxies(proxies ...netip.Prefix) Option {
+	return func(m *middleware) { m.trusted = append(m.trusted, proxies...) }
+}
+
+func configure(options []Option) *middleware {
+	m := &middleware{headers: IETF, refuse: Refuse, fail: unavailable, describe: Describe}
+	for _, option := range options {
+		option(m)
+	}
+	return m
+}
+
+// New limits each client address, with IPv6 grouped by /56.
+func New(limiter *weir.Limiter, options ...Option) func(http.Handler) http.Handler {
+	m := configure(options)
+	set := rules.FromLimiter(limiter, rules.TrustProxies(m.trusted...))
+	m.claims = func(claims []weir.Claim, r *http.Request) []weir.Claim {
+		return append(claims, limiter.Claim(set.ClientKey(&rules.Request{Peer: r.RemoteAddr, Header: header(r.Header)}), 1))
+	}
+	return m.wrap
+}
+
+// FromRules applies a rule set, or a watched rule file.
+func FromRules(source rules.Source, options ...Option) func(http.Handler) http.Handler {
+	m := configure(options)
+	m.claims = func(claims []weir.Claim, r *http.Request) []weir.Claim {
+		request := m.describe(r)
+		return source.Current().Claims(claims, &request)
+	}
+	return m.wrap
+}
+
+// FromFunc charges the claims that a function makes of each request, all or
+// nothing. A request with none is not limited.
+func FromFunc(claims func(*http.Request) []weir.Claim, options ...Option) func(http.Handler) http.Handler {
+	m := configure(options)
+	m.claims = func(room []weir.Claim, r *http.Request) []weir.Claim { return append(room, claims(r)...) }
+	return m.wrap
+}
+
+// Describe is a request as rules see it. The path is the one that the client sent,
+// whatever a router has stripped from it since. The user is the name in HTTP basic
+// authentication, which is not checked.
+func Describe(r *http.Request) rules.Request {
+	request := rules.Request{Method: r.Method, Host: r.Host, Target: r.RequestURI, Peer: r.RemoteAddr, Header: header(r.Header)}
+	if request.Target == "" {
+		request.Target = r.URL.RequestURI()
+	}
+	if r.Header["Authorization"] != nil {
+		request.User, _, _ = r.BasicAuth()
+	}
+	return request
+}
+
+// header skips making a name canonical, as rules have done that.
+type header http.Header
+
+func (h header) Values(name string) []string { return h[name] }
+
+// exchange is all that a request needs, in one allocation.
+type exchange struct {
+	gate.Passage
+	request http.Request
+	values  headerValues
+}
+
+func (m *middleware) wrap(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		x := new(exchange)
+		x.Begin(r.Context())
+		if x.Claims = m.claims(x.Claims, r); len(x.Claims) == 0 {
+			next.ServeHTTP(w, r)
+			return
+		}
+		if err := x.Decide(m.observe); err != nil {
+			m.fail(w, r, err)
+			return
+		}
+		m.headers.set(w.Header(), &x.Decision, &x.values)
+		if !x.Decision.Allowed {
+			m.refuse(w, r, x.Decision)
+			return
+		}
+		x.request = *r.WithContext(&x.Passage)
+		next.ServeHTTP(w, &x.request)
+		// The handler saw a copy. Middleware further out reads the route that a ServeMux
+		// chose, and the server removes the temporary files of a form.
+		if x.request.Pattern != r.Pattern || x.request.MultipartForm != r.MultipartForm {
+			r.Pattern, r.MultipartForm = x.request.Pattern, x.request.MultipartForm
+		}
+	})
+}
+
+// Decision is the decision that let a request through, if any limit applied to it.
+func Decision(r *http.Request) (weir.Decision, bool) {
+	if p := gate.From(r.Context()); p != nil {
+		return p.Decision, true
+	}
+	return weir.Decision{}, false
+}
+
+// Settle corrects what a request was charged, once its handler knows the actual
+// cost. It applies to the limiters or rules with the given names or, with none, to all.
+func Settle(r *http.Request, actual int64, names ...string) error {
+	return gate.Settle(r.Context(), actual, names)
+}

@@ -1,0 +1,95 @@
+package explain
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/weir-go/weir"
+	"github.com/weir-go/weir/rules"
+)
+
+func list[T fmt.Stringer](items []T, separator string) string {
+	texts := make([]string, len(items))
+	for i, item := range items {
+		texts[i] = item.String()
+	}
+	return strings.Join(texts, separator)
+}
+
+// Rules writes what each rule of a set does.
+func Rules(w io.Writer, set *rules.Set, keys int64) {
+	fmt.Fprintf(w, "%s. Every rule that matches a request applies, all or nothing.\n", Count(int64(len(set.Rules())), "rule"))
+	if trusted := set.TrustedProxies(); len(trusted) > 0 {
+		fmt.Fprintf(w, "X-Forwarded-For is believed from %s.\n", list(trusted, ", "))
+	}
+	if exempt := set.Exempt(); len(exempt) > 0 {
+		fmt.Fprintf(w, "No rule applies to %s.\n", list(exempt, ", "))
+	}
+	for _, r := range set.Rules() {
+		rule(w, r, keys)
+	}
+}
+
+func rule(w io.Writer, r *rules.Rule, keys int64) {
+	row := func(label, text string) { fmt.Fprintf(w, "  %-9s%s\n", label, text) }
+	fmt.Fprintf(w, "\n%s%s\n", Text(r.Name), shadowNote(r.Shadow))
+	row("matches", Text(r.Match.String()))
+	switch {
+	case len(r.Key) == 0:
+		row("counts", "all requests together")
+		keys = 1
+	case slices.Equal(r.Key, []rules.KeyPart{{From: rules.FromAddress}}):
+		row("counts", "by client address, with IPv6 grouped by /56")
+	default:
+		row("counts", "by "+Text(list(r.Key, " and "))+"; by client address where that is absent")
+	}
+	for _, c := range r.Costs {
+		row("costs", fmt.Sprintf("%d for %s%s", c.Cost, Text(c.Match.String()), neverNote(r.Limiter, c.Cost)))
+	}
+	if r.Cost != 1 {
+		row("costs", fmt.Sprintf("%d by default%s", r.Cost, neverNote(r.Limiter, r.Cost)))
+	}
+	for _, limit := range r.Limiter.Limits() {
+		Limit(w, "  ", limit, keys)
+	}
+	for _, o := range r.Overrides {
+		limits := "unlimited"
+		if o.Limiter != nil {
+			limits = list(o.Limiter.Limits(), ", ")
+		}
+		row("override", fmt.Sprintf("%s for %s", limits, Count(int64(len(o.Keys)), "key")))
+	}
+}
+
+func shadowNote(shadow bool) string {
+	if shadow {
+		return " (shadow: refuses nothing)"
+	}
+	return ""
+}
+
+func neverNote(l *weir.Limiter, cost int64) string {
+	for _, limit := range l.Limits() {
+		if cost > limit.Burst() {
+			return fmt.Sprintf(", which can never fit in %v", limit)
+		}
+	}
+	return ""
+}
+
+// Request writes the claims that a request would make.
+func Request(w io.Writer, set *rules.Set, r *rules.Request) {
+	claims := set.Claims(nil, r)
+	fmt.Fprintf(w, "The client is %s. The request meets %s.\n", Text(set.ClientKey(r)), Count(int64(len(claims)), "rule"))
+	for _, c := range claims {
+		rule, _ := set.Rule(c.Limiter.Name())
+		override := ""
+		if c.Limiter != rule.Limiter {
+			override = ", by an override"
+		}
+		fmt.Fprintf(w, "  %s%s: key %s, cost %d%s, under %s%s\n", Text(rule.Name), shadowNote(rule.Shadow),
+			Text(rule.ShowKey(c.Key)), c.Cost, neverNote(c.Limiter, c.Cost), list(c.Limiter.Limits(), ", "), override)
+	}
+}

@@ -1,0 +1,118 @@
+// Package gate is what the HTTP and gRPC middleware share: a request's way through
+// its claims, which its handler can then find in the context.
+package gate
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/weir-go/weir"
+)
+
+// Observer sees every decision, with each claim's own beside it.
+type Observer func(ctx context.Context, claims []weir.Claim, each []weir.Decision, all weir.Decision)
+
+// Passage is one request's claims and their outcome. It is the request's context.
+type Passage struct {
+	context.Context
+	Claims   []weir.Claim
+	Decision weir.Decision
+
+	each []weir.Decision
+
+	// Room for the usual one claim, so that a passage is one allocation.
+	claimRoom [1]weir.Claim
+	eachRoom  [1]weir.Decision
+}
+
+type passageKey struct{}
+
+// Begin readies a zero passage. Claims are then appended to Claims.
+func (p *Passage) Begin(ctx context.Context) { p.Context, p.Claims = ctx, p.claimRoom[:0] }
+
+// Value implements context.Context.
+func (p *Passage) Value(key any) any {
+	if key == (passageKey{}) {
+		return p
+	}
+	return p.Context.Value(key)
+}
+
+// From is the innermost passage of a context, or nil.
+func From(ctx context.Context) *Passage {
+	p, _ := ctx.Value(passageKey{}).(*Passage)
+	return p
+}
+
+// Decide asks, and then waits out a leaky bucket's delay. If that cannot end before
+// the context's deadline, the request is refused after all.
+func (p *Passage) Decide(observe Observer) (err error) {
+	if p.each = p.eachRoom[:]; len(p.Claims) > 1 {
+		p.each = make([]weir.Decision, len(p.Claims))
+	}
+	if p.Decision, err = weir.AllowEach(p.Context, p.Claims, p.each); err != nil {
+		LogError(p.Context, err)
+		return err
+	}
+	if observe == nil {
+		observe = logShadows
+	}
+	observe(p.Context, p.Claims, p.each, p.Decision)
+	if d := &p.Decision; d.Delay > 0 {
+		if err = weir.Hold(p.Context, *d, p.Claims...); errors.Is(err, weir.ErrDeadline) {
+			d.Allowed, d.RetryAfter, d.Delay, err = false, d.Delay, 0, nil
+		}
+	}
+	return err
+}
+
+// LogError logs why there was no decision, unless the caller has just gone away.
+func LogError(ctx context.Context, err error) {
+	if ctx.Err() == nil && errorLog.Due() {
+		slog.Error("a rate limit could not be decided, so the request fails", "cause", err)
+	}
+}
+
+func logShadows(_ context.Context, claims []weir.Claim, each []weir.Decision, _ weir.Decision) {
+	for i := range claims {
+		if claims[i].Mode == weir.Shadow && !each[i].Allowed && shadowLog.Due() {
+			slog.Info("a shadow rule would have refused a request", "rule", each[i].Name(), "limit", each[i].Limit())
+		}
+	}
+}
+
+// Settle corrects the cost of the named limiters' claims, or of all, in every
+// passage of the context.
+func Settle(ctx context.Context, actual int64, names []string) (err error) {
+	for p := From(ctx); p != nil; p = From(p.Context) {
+		for i := range p.Claims {
+			c := &p.Claims[i]
+			if len(names) == 0 || slices.Contains(names, c.Limiter.Name()) {
+				// The work was done, whether or not its client has waited for it.
+				err = errors.Join(err, c.Limiter.Settle(context.WithoutCancel(ctx), p.each[i], c.Key, c.Cost, actual))
+				if actual >= 0 {
+					c.Cost = actual
+				}
+			}
+		}
+	}
+	return err
+}
+
+var errorLog, shadowLog EverySecond
+
+// EverySecond keeps a line that any request can cause from flooding the log.
+type EverySecond struct{ last atomic.Int64 }
+
+// Due is true for the first call in each second.
+func (e *EverySecond) Due() bool {
+	now := time.Now().Unix()
+	return e.last.Load() != now && e.last.Swap(now) != now
+}
+
+// RoundUp counts whole units in a wait, so that a client that waits them is never early.
+func RoundUp(wait, unit time.Duration) int64 { return int64(wait/unit + min(wait%unit, 1)) }

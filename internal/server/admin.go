@@ -1,0 +1,128 @@
+package server
+
+import (
+	"context"
+	_ "embed"
+	"errors"
+	"html/template"
+	"log/slog"
+	"net/http"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/weir-go/weir"
+	"github.com/weir-go/weir/rules"
+)
+
+//go:embed admin.html
+var pageSource string
+
+var page = template.Must(template.New("admin").Funcs(template.FuncMap{"comma": humanize.Comma}).Parse(pageSource))
+
+// Admin serves the page, the metrics, and looking up or resetting a key.
+func (s *Server) Admin() http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", promhttp.HandlerFor(s.metrics, promhttp.HandlerOpts{}))
+	mux.HandleFunc("GET /healthz", healthy)
+	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) { s.showPage(w, pageData{}) })
+	mux.HandleFunc("POST /{$}", s.submitPage)
+	for path, reset := range map[string]bool{"POST /v1/lookup": false, "POST /v1/reset": true} {
+		mux.Handle(path, s.endpoint(func(w http.ResponseWriter, r *http.Request, c call) {
+			if c.several {
+				fail(w, http.StatusBadRequest, errors.New(`send one key, such as {"rule": "api", "key": "alice"}`))
+			} else if usage, err := s.lookUp(r.Context(), c.claims[0], reset); err != nil {
+				fail(w, http.StatusServiceUnavailable, err)
+			} else {
+				reply(w, http.StatusOK, usage)
+			}
+		}))
+	}
+	return mux
+}
+
+// usage is what a key has left of each limit, and how a request of cost 1 would fare.
+type usage struct {
+	Key    string    `json:"key"` // masked
+	Reset  bool      `json:"reset"`
+	Limits []Verdict `json:"limits"`
+}
+
+func (s *Server) lookUp(ctx context.Context, c weir.Claim, reset bool) (*usage, error) {
+	u := &usage{Reset: reset, Limits: []Verdict{}}
+	if c.Limiter == nil {
+		return u, nil
+	}
+	if rule, err := s.rules.Current().Rule(c.Limiter.Name()); err == nil {
+		u.Key = rule.ShowKey(c.Key)
+	}
+	if reset {
+		if err := c.Limiter.Reset(ctx, c.Key); err != nil {
+			return nil, err
+		}
+		slog.Info("reset a key", "rule", c.Limiter.Name(), "key", u.Key)
+	}
+	for _, limit := range c.Limiter.Limits() {
+		alone, err := weir.New(s.store, c.Limiter.Name(), limit)
+		if err != nil {
+			return nil, err
+		}
+		d, err := alone.Peek(ctx, c.Key, 1)
+		if err != nil {
+			return nil, err
+		}
+		u.Limits = append(u.Limits, verdictOf(d))
+	}
+	return u, nil
+}
+
+type pageData struct {
+	Rules            []pageRule
+	Degraded, Errors int64
+	Stale, Problem   error
+	Chosen           string
+	Usage            *usage
+}
+
+type pageRule struct {
+	*rules.Rule
+	Outcomes [outcomes]struct {
+		Rate  float64
+		Total int64
+	}
+	Most []refusedKey
+}
+
+// submitPage takes the key in the body, so that it stays out of the browser's history.
+func (s *Server) submitPage(w http.ResponseWriter, r *http.Request) {
+	r.Body = http.MaxBytesReader(w, r.Body, MaxBody)
+	data := pageData{Chosen: r.PostFormValue("rule")}
+	rule, err := s.rules.Current().Rule(data.Chosen)
+	var claim weir.Claim
+	if err == nil {
+		claim, _, err = rule.ClaimFor(strings.SplitN(strings.TrimSpace(r.PostFormValue("key")), " ", len(rule.Key)), 1)
+	}
+	if err == nil {
+		data.Usage, err = s.lookUp(r.Context(), claim, r.PostFormValue("action") == "reset")
+	}
+	data.Problem = err
+	s.showPage(w, data)
+}
+
+func (s *Server) showPage(w http.ResponseWriter, data pageData) {
+	data.Degraded, data.Errors, data.Stale = s.stats.degraded.Load(), s.stats.errors.Load(), s.rulesErr()
+	for _, rule := range s.rules.Current().Rules() {
+		stats, row := s.stats.rule(rule.Name), pageRule{Rule: rule}
+		var rates [outcomes]float64
+		rates, row.Most = stats.recent()
+		for o, total := range stats.now().counts {
+			row.Outcomes[o].Rate, row.Outcomes[o].Total = rates[o], total
+		}
+		data.Rules = append(data.Rules, row)
+	}
+	w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	w.Header().Set("Cache-Control", "no-store")
+	w.Header().Set("Content-Security-Policy", "default-src 'none'; style-src 'unsafe-inline'; form-action 'self'; frame-ancestors 'none'")
+	_ = page.Execute(w, data) // the client may have gone
+}

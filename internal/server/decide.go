@@ -1,0 +1,99 @@
+package server
+
+import (
+	"errors"
+	"net/http"
+
+	"github.com/weir-go/weir"
+	"github.com/weir-go/weir/internal/gate"
+)
+
+// decider serves check, peek or charge.
+func (s *Server) decider(mode weir.Mode) func(http.ResponseWriter, *http.Request, call) {
+	return func(w http.ResponseWriter, r *http.Request, c call) {
+		claims := make([]weir.Claim, 0, len(c.claims))
+		for i := range c.claims {
+			claim := &c.claims[i]
+			if claim.Mode == weir.Shadow && mode == weir.Peek { // it would refuse nothing
+				claim.Limiter = nil
+			} else if mode != weir.Enforce {
+				claim.Mode = mode
+			}
+			if claim.Limiter != nil {
+				claims = append(claims, *claim)
+			}
+		}
+		each := make([]weir.Decision, len(claims))
+		d, err := weir.AllowEach(r.Context(), claims, each)
+		if err != nil {
+			s.failDecision(w, r, err)
+			return
+		}
+		if mode == weir.Enforce {
+			s.stats.observe(r.Context(), claims, each, d)
+		}
+
+		verdict := verdictOf(d)
+		for _, claim := range c.claims {
+			own, token := weir.Decision{Allowed: true, Remaining: weir.MaxCount}, ""
+			if claim.Limiter != nil {
+				own, each = each[0], each[1:]
+				token = claim.Limiter.Token(own, claim.Key, claim.Cost)
+			}
+			if c.several {
+				verdict.Claims = append(verdict.Claims, verdictOf(own))
+				verdict.Claims[len(verdict.Claims)-1].Token = token
+			} else {
+				verdict.Token = token
+			}
+		}
+		status := http.StatusOK
+		if !d.Allowed && mode != weir.Charge {
+			status = http.StatusTooManyRequests
+		}
+		s.headers.Set(w.Header(), d)
+		reply(w, status, &verdict)
+	}
+}
+
+func (s *Server) settle(w http.ResponseWriter, r *http.Request, c call) {
+	decisions, estimates := make([]weir.Decision, len(c.claims)), make([]int64, len(c.claims))
+	for i, claim := range c.claims {
+		var err error
+		if c.wire[i].Cost == nil {
+			err = errors.New(`the actual cost is missing; send {"key": …, "token": …, "cost": …}`)
+		} else if claim.Limiter != nil {
+			decisions[i], estimates[i], err = claim.Limiter.ParseToken(c.wire[i].Token, claim.Key)
+		}
+		if err != nil {
+			fail(w, http.StatusBadRequest, err)
+			return
+		}
+	}
+	for i, claim := range c.claims {
+		if claim.Limiter == nil {
+			continue
+		}
+		if err := claim.Limiter.Settle(r.Context(), decisions[i], claim.Key, estimates[i], claim.Cost); err != nil {
+			s.failDecision(w, r, err)
+			return
+		}
+	}
+	w.WriteHeader(http.StatusNoContent)
+}
+
+func (s *Server) failDecision(w http.ResponseWriter, r *http.Request, err error) {
+	if errors.Is(err, weir.ErrTwoQueues) {
+		fail(w, http.StatusBadRequest, err)
+		return
+	}
+	gate.LogError(r.Context(), err)
+	s.unavailable(w, r, err)
+}
+
+func (s *Server) unavailable(w http.ResponseWriter, r *http.Request, _ error) {
+	if r.Context().Err() == nil {
+		s.stats.errors.Add(1)
+	}
+	fail(w, http.StatusServiceUnavailable, errors.New("the rate limit could not be decided; the server's log has the cause"))
+}

@@ -1,0 +1,79 @@
+package server
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+
+	"github.com/weir-go/weir"
+)
+
+// metrics reads the server's own counters when it is scraped. No label comes from
+// a request.
+type metrics struct {
+	*prometheus.Registry
+	server *Server
+}
+
+var (
+	requestsMetric = prometheus.NewDesc("weir_requests_total", "Requests by rule and outcome.", []string{"rule", "outcome"}, nil)
+	degradedMetric = prometheus.NewDesc("weir_degraded_total", "Decisions that the outage policy made.", nil, nil)
+	errorsMetric   = prometheus.NewDesc("weir_errors_total", "Requests that got no decision.", nil, nil)
+	staleMetric    = prometheus.NewDesc("weir_rules_stale", "1 while the rule file does not load, and older rules are in force.", nil, nil)
+	keysMetric     = prometheus.NewDesc("weir_memory_keys", "States held in memory.", nil, nil)
+	bytesMetric    = prometheus.NewDesc("weir_memory_bytes", "Memory that the states take.", nil, nil)
+	evictedMetric  = prometheus.NewDesc("weir_memory_evicted_total", "States dropped at the memory cap.", nil, nil)
+	nodesMetric    = prometheus.NewDesc("weir_nodes", "Nodes last seen on Redis.", nil, nil)
+
+	outcomeLabels = [outcomes]string{"allowed", "refused", "shadow_refused"}
+)
+
+func newMetrics(s *Server) *metrics {
+	m := &metrics{prometheus.NewRegistry(), s}
+	m.MustRegister(unchecked(m.collect), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	return m
+}
+
+// Register adds to the metrics.
+func (s *Server) Register(c prometheus.Collector) { s.metrics.MustRegister(c) }
+
+func (m *metrics) collect(out chan<- prometheus.Metric) {
+	s := m.server
+	emit := func(desc *prometheus.Desc, kind prometheus.ValueType, n int64, labels ...string) {
+		out <- prometheus.MustNewConstMetric(desc, kind, float64(n), labels...)
+	}
+	for _, rule := range s.rules.Current().Rules() {
+		for o, n := range s.stats.rule(rule.Name).now().counts {
+			emit(requestsMetric, prometheus.CounterValue, n, rule.Name, outcomeLabels[o])
+		}
+	}
+	emit(degradedMetric, prometheus.CounterValue, s.stats.degraded.Load())
+	emit(errorsMetric, prometheus.CounterValue, s.stats.errors.Load())
+	stale := int64(0)
+	if s.rulesErr() != nil {
+		stale = 1
+	}
+	emit(staleMetric, prometheus.GaugeValue, stale)
+	switch store := s.store.(type) {
+	case *weir.Memory:
+		stats := store.Stats()
+		emit(keysMetric, prometheus.GaugeValue, stats.Keys)
+		emit(bytesMetric, prometheus.GaugeValue, stats.Bytes)
+		emit(evictedMetric, prometheus.CounterValue, stats.Evicted)
+	case interface{ Nodes() int }:
+		emit(nodesMetric, prometheus.GaugeValue, int64(store.Nodes()))
+	}
+}
+
+func (s *Server) rulesErr() error {
+	if watcher, ok := s.rules.(interface{ Err() error }); ok {
+		return watcher.Err()
+	}
+	return nil
+}
+
+// unchecked declares no metrics in advance, as the rules that name them can change.
+type unchecked func(chan<- prometheus.Metric)
+
+func (unchecked) Describe(chan<- *prometheus.Desc) {}
+
+func (collect unchecked) Collect(out chan<- prometheus.Metric) { collect(out) }

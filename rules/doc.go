@@ -1,2 +1,0 @@
-// Package rules turns the attributes of a request into claims.
-package rules

@@ -1,0 +1,218 @@
+package rules
+
+import (
+	"net/textproto"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/weir-go/weir"
+	"github.com/weir-go/weir/internal/yamlfile"
+)
+
+// Load reads a rule file, and binds its rules to a store.
+func Load(store weir.Store, path string, options ...Option) (*Set, error) {
+	data, err := yamlfile.Read(path)
+	if err != nil {
+		return nil, err
+	}
+	return Parse(store, path, data, options...)
+}
+
+// Parse is [Load] for a file's contents. Errors give the name and the line.
+func Parse(store weir.Store, name string, data []byte, options ...Option) (*Set, error) {
+	return newSettings(options).parse(store, name, data)
+}
+
+type parser struct {
+	settings
+	store  weir.Store
+	set    *Set
+	queues []*Rule // the enforced rules that have a leaky bucket
+}
+
+func (s settings) parse(store weir.Store, name string, data []byte) (*Set, error) {
+	file, root := yamlfile.Parse(name, data)
+	p := parser{settings: s, store: store, set: s.newSet()}
+	top := root.Fields("trusted_proxies", "exempt", "rules")
+	readPrefixes(&p.set.trusted, top.Get("trusted_proxies"))
+	readPrefixes(&p.set.exempt, top.Get("exempt"))
+	if rules := top.Get("rules"); !rules.Set() {
+		rules.Failf(`there are no rules; add "rules:" and a list, or "rules: []" to limit nothing`)
+	}
+	for _, node := range top.Get("rules").List() {
+		if rule := p.rule(node); file.Err() == nil {
+			p.set.add(rule)
+		}
+	}
+	if file.Err() != nil {
+		return nil, file.Err()
+	}
+	return p.set, nil
+}
+
+func readPrefixes(into *prefixes[bool], list yamlfile.Node) {
+	for _, item := range list.List() {
+		p, err := ParsePrefix(item.Text())
+		item.Check(err)
+		into.add(p, true)
+	}
+}
+
+// items is a field's list, which must not be written and left empty: that is more
+// likely a slip than a wish for the default.
+func items(f yamlfile.Fields, name string) []yamlfile.Node {
+	list := f.Get(name).List()
+	if f.Has(name) && len(list) == 0 {
+		f.Get(name).Failf("%s is empty; fill it in or remove it", name)
+	}
+	return list
+}
+
+func (p *parser) rule(node yamlfile.Node) *Rule {
+	f := node.Fields("name", "match", "key", "limits", "cost", "costs", "overrides", "shadow")
+	r := &Rule{Name: f.Get("name").Text(), Shadow: f.Get("shadow").Bool(), Match: readMatch(f), Cost: 1}
+	switch name := f.Get("name"); {
+	case r.Name == "" || len(r.Name) > 100:
+		name.Failf("a rule needs a name of 1 to 100 bytes, under which its usage is kept")
+	case p.set.byName[r.Name] != nil:
+		name.Failf("there is already a rule named %q; rename one", r.Name)
+	}
+	r.Key = p.readKey(f, &r.Match)
+	r.Limiter = p.readLimits(f, r.Name)
+	if f.Has("cost") {
+		r.Cost = readCost(f)
+	}
+	for _, item := range items(f, "costs") {
+		cost := item.Fields("match", "cost")
+		r.Costs = append(r.Costs, Cost{readMatch(cost), readCost(cost)})
+	}
+	for _, item := range items(f, "overrides") {
+		p.readOverride(r, item.Fields("keys", "limits"))
+	}
+	if node.Set() && !r.Shadow && r.queues() {
+		if i := slices.IndexFunc(p.queues, func(other *Rule) bool { return other.Match.overlaps(&r.Match) }); i >= 0 {
+			node.Failf("rules %q and %q can match one request and both have a leaky-bucket, but a request can wait in only one queue; make one a token-bucket",
+				p.queues[i].Name, r.Name)
+		}
+		p.queues = append(p.queues, r)
+	}
+	r.Shadow = r.Shadow || p.shadow
+	return r
+}
+
+func (r *Rule) queues() bool {
+	has := func(l *weir.Limiter) bool {
+		return l != nil && slices.ContainsFunc(l.Limits(), func(limit weir.Limit) bool { return limit.Algorithm() == weir.AlgorithmLeakyBucket })
+	}
+	return has(r.Limiter) || slices.ContainsFunc(r.Overrides, func(o *Override) bool { return has(o.Limiter) })
+}
+
+func readCost(f yamlfile.Fields) int64 {
+	cost := f.Get("cost")
+	if !cost.Set() {
+		cost.Failf("the cost is missing; write one like cost: 5")
+	}
+	return cost.Whole(weir.MaxCount)
+}
+
+func (p *parser) readLimits(f yamlfile.Fields, name string) *weir.Limiter {
+	var limits []weir.Limit
+	list := items(f, "limits")
+	for i, item := range list {
+		limit, err := weir.ParseLimit(item.Text())
+		if err != nil && i+1 < len(list) && strings.Trim(item.Text(), "0123456789") == "" {
+			item.Failf("%q is not a limit; in a list a comma starts the next item, so write 10000 or 10k, not 10,000", item.Text())
+		}
+		item.Check(err)
+		limits = append(limits, limit)
+	}
+	if len(limits) == 0 {
+		f.Failf("there are no limits; add some, such as limits: [100/min]")
+	}
+	limiter, err := weir.New(p.store, name, limits...)
+	f.Get("limits").Check(err)
+	return limiter
+}
+
+func (p *parser) readKey(f yamlfile.Fields, m *Match) (parts []KeyPart) {
+	list := items(f, "key")
+	if len(list) == 0 {
+		return p.key
+	}
+	for _, item := range list {
+		if strings.EqualFold(item.Text(), "none") && len(list) == 1 {
+			return nil
+		}
+		part, err := ParseKeyPart(item.Text())
+		item.Check(err)
+		lacks := func(p pattern) bool { return p.parameterAt(part.Name) < 0 }
+		if part.From == FromPath && (len(m.patterns) == 0 || slices.ContainsFunc(m.patterns, lacks)) {
+			item.Failf("key %v needs {%s} in each path that the rule matches", part, part.Name)
+		} else if part.From == FromField {
+			item.Failf("a live request has no fields; use header:NAME, and weir audit will find the column")
+		}
+		parts = append(parts, part)
+	}
+	return parts
+}
+
+func (p *parser) readOverride(r *Rule, f yamlfile.Fields) {
+	o, keys := new(Override), items(f, "keys")
+	if len(keys) == 0 || len(r.Key) == 0 {
+		f.Failf("an override needs keys, such as keys: [acme], and a rule whose key is not none")
+		return
+	}
+	if limits := f.Get("limits").List(); len(limits) != 1 || limits[0].Text() != "unlimited" {
+		o.Limiter = p.readLimits(f, r.Name)
+	}
+	for _, key := range keys {
+		if key.Text() == "" {
+			key.Failf("a key is empty; fill it in or remove it")
+		}
+		o.Keys = append(o.Keys, key.Text())
+		key.Check(r.overrides.add(r.Key[0], key.Text(), o))
+	}
+	r.Overrides = append(r.Overrides, o)
+}
+
+var (
+	methodForm = regexp.MustCompile(`^[A-Z][-A-Z_]*$`)
+	hostForm   = regexp.MustCompile(`^(\*\.)?[-\w.]+$|^\[[0-9a-f:.]+\]$`)
+)
+
+func readMatch(parent yamlfile.Fields) (m Match) {
+	items(parent, "match")
+	f := parent.Get("match").Fields("method", "host", "path", "header")
+	for _, item := range items(f, "method") {
+		method := strings.ToUpper(item.Text())
+		if !methodForm.MatchString(method) {
+			item.Failf("%q is not a method; for several, write a list such as [GET, POST]", item.Text())
+		}
+		m.addMethod(method)
+	}
+	for _, item := range items(f, "host") {
+		host := strings.ToLower(strings.TrimSuffix(item.Text(), "."))
+		if !hostForm.MatchString(host) {
+			item.Failf("%q is not a host; write example.com or \"*.example.com\", with no scheme or port", item.Text())
+		}
+		m.Hosts = append(m.Hosts, host)
+	}
+	for _, item := range items(f, "path") {
+		p, err := parsePattern(item.Text())
+		item.Check(err)
+		m.Paths, m.patterns = append(m.Paths, item.Text()), append(m.patterns, p)
+	}
+	items(f, "header")
+	for name, values := range f.Get("header").Pairs {
+		h := HeaderMatch{Name: textproto.CanonicalMIMEHeaderKey(name)}
+		for _, item := range values.List() {
+			h.Values = append(h.Values, item.Text())
+		}
+		if !token.MatchString(name) || len(h.Values) == 0 || h.Name == "Host" {
+			values.Failf("header %q needs a valid name and a value, or \"*\" for any; for Host, use host", name)
+		}
+		m.Headers = append(m.Headers, h)
+	}
+	return m
+}

@@ -1,0 +1,134 @@
+package rules
+
+import (
+	"slices"
+	"strings"
+)
+
+// index narrows a set to the rules that may match, so that a request's cost does
+// not grow with their number. A rule is filed under its hosts, or else the values
+// of one of its headers, or else nothing; and within that, under its paths.
+type index struct {
+	general  node
+	byHost   map[string]*node // a wildcard is filed under its suffix, such as ".example.com"
+	byHeader []headerIndex
+}
+
+type headerIndex struct {
+	name    string
+	byValue map[string]*node
+}
+
+// node is a trie of path segments.
+type node struct {
+	children  map[string]*node
+	parameter *node
+	here      []int32 // rules whose path ends here
+	below     []int32 // rules whose path ends here in *, or that have none
+}
+
+func child(children *map[string]*node, name string) *node {
+	if *children == nil {
+		*children = map[string]*node{}
+	}
+	if (*children)[name] == nil {
+		(*children)[name] = new(node)
+	}
+	return (*children)[name]
+}
+
+func (x *index) add(rule int32, m *Match) {
+	patterns := m.patterns
+	if len(patterns) == 0 {
+		patterns = []pattern{{rest: true}}
+	}
+	for _, root := range x.roots(m) {
+		for _, p := range patterns {
+			root.add(rule, p)
+		}
+	}
+}
+
+func (x *index) roots(m *Match) (roots []*node) {
+	for _, host := range m.Hosts {
+		roots = append(roots, child(&x.byHost, strings.TrimPrefix(host, "*")))
+	}
+	for _, h := range m.Headers {
+		if len(roots) > 0 || slices.Contains(h.Values, "*") {
+			continue
+		}
+		i := slices.IndexFunc(x.byHeader, func(known headerIndex) bool { return known.name == h.Name })
+		if i < 0 {
+			i, x.byHeader = len(x.byHeader), append(x.byHeader, headerIndex{name: h.Name})
+		}
+		for _, value := range h.Values {
+			roots = append(roots, child(&x.byHeader[i].byValue, value))
+		}
+	}
+	if len(roots) == 0 || len(roots)*len(m.patterns) > 1024 { // filing each pair would take more than it saves
+		return []*node{&x.general}
+	}
+	return roots
+}
+
+func (n *node) add(rule int32, p pattern) {
+	for _, segment := range p.segments {
+		if !isParameter(segment) {
+			n = child(&n.children, segment)
+			continue
+		}
+		if n.parameter == nil {
+			n.parameter = new(node)
+		}
+		n = n.parameter
+	}
+	if p.rest {
+		n.below = append(n.below, rule)
+	} else {
+		n.here = append(n.here, rule)
+	}
+}
+
+// candidates appends, in order, every rule that matches and perhaps some more.
+func (x *index) candidates(rules []int32, v *view) []int32 {
+	rules = x.general.search(rules, v)
+	if len(x.byHost) > 0 {
+		const longestName = 253
+		host := v.hostname()
+		rules = x.byHost[host].search(rules, v)
+		for i := max(len(host)-longestName, 0); i < len(host); i++ {
+			if host[i] == '.' {
+				rules = x.byHost[host[i:]].search(rules, v)
+			}
+		}
+	}
+	for _, h := range x.byHeader {
+		for _, value := range v.values(h.name) {
+			rules = h.byValue[value].search(rules, v)
+		}
+	}
+	if len(rules) > 1 {
+		slices.Sort(rules)
+	}
+	return slices.Compact(rules)
+}
+
+func (n *node) search(rules []int32, v *view) []int32 {
+	if rules = n.walk(rules, v.paths[0]); v.paths[1] != nil {
+		rules = n.walk(rules, v.paths[1])
+	}
+	return rules
+}
+
+func (n *node) walk(rules []int32, segments []string) []int32 {
+	for ; n != nil; segments = segments[1:] {
+		if rules = append(rules, n.below...); len(segments) == 0 {
+			return append(rules, n.here...)
+		}
+		if n.parameter != nil {
+			rules = n.parameter.walk(rules, segments[1:])
+		}
+		n = n.children[strings.ToLower(segments[0])]
+	}
+	return rules
+}
