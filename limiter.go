@@ -20,6 +20,7 @@ type Limiter struct {
 	direct *Memory // set when one limit on a Memory needs no Call
 	sole   basis
 	limits []basis
+	queue  *Meter // the leaky bucket, if there is one
 	store  Store
 	name   string
 }
@@ -43,9 +44,11 @@ func New(store Store, name string, limits ...Limit) (*Limiter, error) {
 			if earlier.meter.digest == meter.digest {
 				return nil, fmt.Errorf("limits %q and %q have the same algorithm and period, so they would share state; keep the stricter", earlier.meter.limit, limit)
 			}
-			if earlier.meter.params.Queue && meter.params.Queue {
-				return nil, twoQueues(earlier.meter, meter)
-			}
+		}
+		if meter.params.Queue && l.queue != nil {
+			return nil, twoQueues(l.queue, meter)
+		} else if meter.params.Queue {
+			l.queue = meter
 		}
 		if l.limits[i].meter = meter; len(limits) > 1 {
 			meter.label = name + " " + limit.String()

@@ -134,17 +134,19 @@ func (ls *lines) blocker(w *waiter) (claim int, costAhead int64, blocked bool) {
 	return 0, 0, false
 }
 
-// refused puts w in the line of the claim that the store refused.
-func (ls *lines) refused(w *waiter, claim int) {
+// refused puts w in the line of the claim that the store refused, and reports whether
+// it is new there.
+func (ls *lines) refused(w *waiter, claim int) (entered bool) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	for i := range w.spots {
 		if s := &w.spots[i]; s.claim == claim && !s.name.lane {
 			s.kept = s.kept || s.refused && s.place == nil
-			s.refused = true
+			s.refused, entered = true, s.place == nil
 			ls.move(w, s)
 		}
 	}
+	return entered
 }
 
 // nudge has the first waiter of a line ask again, because quota came back.

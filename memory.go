@@ -95,7 +95,7 @@ func locate(hash xxh3.Uint128, m *Meter) (uint8, table.ID) {
 func (l *Limiter) decide(ctx context.Context, key string, cost int64, mode Mode, d *Decision) (err error) {
 	m := l.direct
 	if m == nil || uint64(cost) > algorithm.MaxUsed {
-		*d, err = decideCall(ctx, []Claim{{l, key, cost, mode}}, nil)
+		*d, err = decideCall(ctx, []Claim{{Limiter: l, Key: key, Cost: cost, Mode: mode}}, nil)
 		return err
 	}
 	meter := l.sole.meter

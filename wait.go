@@ -40,6 +40,10 @@ func WaitAll(ctx context.Context, claims ...Claim) (Decision, error) {
 	if err := checkWait(ctx, claims); err != nil {
 		return Decision{}, err
 	}
+	if _, ok := ctx.Deadline(); ok && slices.ContainsFunc(claims, func(c Claim) bool { return c.Limiter.queue != nil }) {
+		claims = slices.Clone(claims)
+		limitDelays(ctx, claims)
+	}
 	var d Decision
 	var err error
 	if !waiting.anyOn(claims) {
@@ -76,6 +80,14 @@ func Hold(ctx context.Context, d Decision, claims ...Claim) error {
 		}
 	}
 	return err
+}
+
+func limitDelays(ctx context.Context, claims []Claim) {
+	if deadline, ok := ctx.Deadline(); ok {
+		for i := range claims {
+			claims[i].MaxDelay = max(time.Until(deadline), 1)
+		}
+	}
 }
 
 // uninterrupted is for calls that may charge: one that is given up half way may
@@ -138,6 +150,7 @@ func waitInLine(ctx context.Context, claims []Claim) (Decision, error) {
 			}
 			continue
 		}
+		limitDelays(ctx, claims)
 		d, err := AllowEach(uninterrupted(ctx), claims, each)
 		switch {
 		case err != nil || d.Allowed:
@@ -145,16 +158,23 @@ func waitInLine(ctx context.Context, claims []Claim) (Decision, error) {
 		case d.RetryAfter == Never:
 			return Decision{}, neverFits(d.basis.meter)
 		}
-		if err := inTime(ctx, d.RetryAfter); err != nil {
+		i := 0
+		for claims[i].Mode == Shadow || each[i].RetryAfter != d.RetryAfter {
+			i++
+		}
+		wait, least := d.RetryAfter, d.RetryAfter
+		if c, m := claims[i], d.basis.meter; d.Degraded { // the store may be back long before then
+			wait, least = min(wait, time.Second), 0
+		} else if c.MaxDelay > 0 && m.params.Queue && m.roomWithin(c.MaxDelay, c.Cost) < m.limit.burst {
+			least = later(wait, c.MaxDelay)
+		}
+		if err := inTime(ctx, least); err != nil {
 			return Decision{}, err
 		}
-		for i := range claims {
-			if claims[i].Mode != Shadow && each[i].RetryAfter == d.RetryAfter {
-				waiting.refused(w, i)
-				break
-			}
+		if waiting.refused(w, i) { // quota that came back before w stood in that line woke nobody
+			continue
 		}
-		if err := sleep(ctx, claims[0].Limiter.store, d, d.RetryAfter, w.wake); err != nil {
+		if err := sleep(ctx, claims[0].Limiter.store, d, wait, w.wake); err != nil {
 			return Decision{}, err
 		}
 	}
@@ -167,6 +187,9 @@ func inTimeBehind(ctx context.Context, c Claim, costAhead int64) error {
 		call := Call{Entries: []Entry{{Meter: b.meter, Key: c.Key, Cost: c.Cost, Op: OpPeek}}}
 		if err := c.Limiter.store.Decide(ctx, &call); err != nil {
 			return err
+		}
+		if call.Degraded {
+			return nil
 		}
 		v, limit := call.Entries[0].Verdict, b.meter.limit
 		wait := float64(v.RetryAfter)
@@ -192,9 +215,12 @@ func sleep(ctx context.Context, store Store, d Decision, wait time.Duration, wak
 	if m, ok := store.(*Memory); ok && m.clock.custom != nil {
 		// A custom clock cannot call back, so it has to be watched.
 		const every = 2 * time.Millisecond
+		if _, lag := m.now(); !d.Allowed { // the store's time stands still for that part of RetryAfter
+			wait = max(wait-lag, 1)
+		}
 		left = func() time.Duration {
-			now, lag := m.now()
-			return wait - time.Duration(now-d.at) - lag
+			now, _ := m.now()
+			return wait - time.Duration(now-d.at)
 		}
 		longest = every
 	}

@@ -298,8 +298,9 @@ func TestMistakesAreLoudAndKeepThePasswordSecret(t *testing.T) {
 		"redis://:12?hunter2@" + server.Addr:          "does not parse",
 		"redis://:12#hunter2@" + server.Addr:          "does not parse",
 		"user:hunter2@" + server.Addr:                 "does not parse",
-		"http://user:hunter2@" + server.Addr:          "invalid URL scheme",
-		"redis://:hunter2@" + server.Addr + "?oops=1": "unexpected option",
+		"http://user:hunter2@" + server.Addr:          "does not parse",
+		"redis://:hunter2@" + server.Addr + "?oops=1": "does not parse",
+		server.URL() + "/0&password=hunter2":          "does not parse",
 	} {
 		if _, err := redisstore.Open(ctx, url); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter") {
 			t.Errorf("%s: got %v, want %q", url, err, want)
@@ -341,4 +342,26 @@ func TestTLS(t *testing.T) {
 	for i, store := range []weir.Store{trusting, open(t, "rediss://"+addr+"?skip_verify=true")} {
 		equal(t, "remaining", ask(t, limiter(t, store, "a", "5/h"), "k", 1).Remaining, int64(4-i))
 	}
+}
+
+func TestSettlingInAnOutageKeepsTheActualCost(t *testing.T) {
+	t.Parallel()
+	server := testredis.Start(t)
+	open(t, server.URL())
+	l := limiter(t, open(t, server.URL()), "a", "1000/h")
+	server.Kill()
+	equal(t, "settle", l.Settle(ctx, ask(t, l, "k", 800), "k", 800, 300), nil)
+	equal(t, "remaining of a share of 500", ask(t, l, "k", 0).Remaining, 200)
+}
+
+func TestAWaiterNoticesThatRedisIsBack(t *testing.T) {
+	t.Parallel()
+	server := testredis.Start(t)
+	l := limiter(t, open(t, server.URL()), "a", "1/h")
+	server.Kill()
+	ask(t, l, "k", 1)
+	time.AfterFunc(100*time.Millisecond, server.Restart)
+	patient, cancel := context.WithTimeout(ctx, 20*time.Second)
+	defer cancel()
+	equal(t, "wait", l.Wait(patient, "k"), nil)
 }

@@ -161,7 +161,7 @@ func (ls *leases) begin(call *weir.Call, leases []*lease) *exchange {
 // end waits for Redis, whatever becomes of the caller, as the leases need the outcome.
 func (ls *leases) end(x *exchange, set held) error {
 	err := x.ticket.wait(context.Background(), x.call)
-	unsent, now := isOutage(err) && x.ticket.unsent(), ls.now()
+	unsent, now := err != nil && x.ticket.unsent(), ls.now()
 	ls.lock(set)
 	defer ls.unlock(set)
 	for i, l := range x.leases {

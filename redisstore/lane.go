@@ -159,7 +159,7 @@ func (l *lane) dispatch() {
 
 // take needs l.mu.
 func (l *lane) take() *batch {
-	if l.flying == l.width || len(l.queue) == 0 {
+	if l.flying >= l.width || len(l.queue) == 0 {
 		return nil
 	}
 	b := l.queue[0]
@@ -174,7 +174,8 @@ func (l *lane) send(b *batch) {
 	for b != nil {
 		l.fly(b)
 		l.mu.Lock()
-		if l.finish(b, nil); b.entries > 1 {
+		late := b.finished
+		if l.finish(b, nil); b.entries > 1 && !late {
 			// The callers just released often come straight back. Keeping this place
 			// until they have run stops the first of them from leaving alone.
 			l.flying++
@@ -225,7 +226,7 @@ func (l *lane) finish(b *batch, err error) {
 // observe counts failures, and logs the start and the end of an outage. It needs l.mu.
 func (l *lane) observe(err error) {
 	wasDown := l.down()
-	if !isOutage(err) {
+	if !isOutage(err) || ofOneSlot(err) {
 		if l.failures = 0; wasDown {
 			go l.store.logger.Info("Redis is back", "server", l.server.Options().Addr)
 		}
@@ -271,7 +272,7 @@ func (t ticket) wait(ctx context.Context, call *weir.Call) error {
 	return t.script.read(t.first, call)
 }
 
-// unsent reports, after wait has returned an outage, that Redis cannot have run the call.
+// unsent reports, after wait has failed, that Redis cannot have run the call.
 func (t ticket) unsent() bool {
 	return t.batch == nil || !t.batch.sent || t.batch.err == nil && neverRan(t.script.err)
 }

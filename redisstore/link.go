@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"regexp"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -54,20 +53,20 @@ func borrow(client redis.UniversalClient, patience time.Duration) (*link, error)
 	return nil, fmt.Errorf("redisstore: a %T cannot run scripts atomically; pass a *redis.Client or a *redis.ClusterClient", client)
 }
 
-var spilled = regexp.MustCompile(`^[^?]*@|[?&][^=&]*@`)
+var errReplicas = errors.New("redisstore: decisions are writes, so they cannot be routed to replicas; drop that parameter")
 
 func dial(address string, patience time.Duration) (*link, error) {
 	u, err := url.Parse(address)
-	// The parsers' own messages would quote a password, or the part of one that has
-	// spilled into the path or the name of a parameter.
-	if err != nil || u.Opaque != "" || u.Fragment != "" || u.Scheme != "unix" && spilled.MatchString(u.RequestURI()) {
-		return nil, errors.New("redisstore: the URL does not parse; write redis://[user:password@]host:port, and percent-encode any / ? # @ or % in the password")
+	var l *link
+	if err == nil && u.Opaque == "" && u.Fragment == "" {
+		l, err = dialParsed(u, address, patience)
 	}
-	l, err := dialParsed(u, address, patience)
-	if err != nil {
-		return nil, fmt.Errorf("redisstore: %w; write a URL like redis://localhost:6379", err)
+	if l == nil && !errors.Is(err, errReplicas) {
+		// The parsers' own messages quote the URL, and with a typing slip that is the password.
+		err = errors.New("redisstore: the URL does not parse; write redis://[user:password@]host:port[/db][?name=value&…] " +
+			"with parameters that go-redis knows, and percent-encode any / ? # & @ or % in a password")
 	}
-	return l, nil
+	return l, err
 }
 
 func dialParsed(u *url.URL, address string, patience time.Duration) (*link, error) {
@@ -86,7 +85,7 @@ func dialParsed(u *url.URL, address string, patience time.Duration) (*link, erro
 			return nil, err
 		}
 		if o.RouteByLatency || o.RouteRandomly || o.ReplicaOnly {
-			return nil, errors.New("decisions are writes, so they cannot be routed to replicas")
+			return nil, errReplicas
 		}
 		if o.Password == "" { // one password mostly serves the Sentinels and the servers
 			o.Username, o.Password = o.SentinelUsername, o.SentinelPassword

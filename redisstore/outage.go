@@ -73,12 +73,21 @@ func classify(err error) error {
 	return outage{err}
 }
 
-// neverRan reports an outage in which the script certainly did not run.
+// neverRan reports a failure in which the script certainly did not run.
 func neverRan(err error) bool {
-	o, _ := errors.AsType[outage](err)
+	o, ok := errors.AsType[outage](err)
+	if !ok {
+		return redis.IsAuthError(err) || redis.IsPermissionError(err)
+	}
 	_, refused := errors.AsType[redis.Error](o.cause)
 	network, ok := errors.AsType[*net.OpError](o.cause)
 	return refused || ok && network.Op == "dial"
+}
+
+// ofOneSlot reports an outage that says nothing of its server: a slot is being moved.
+func ofOneSlot(err error) bool {
+	o, _ := errors.AsType[outage](err)
+	return redis.IsTryAgainError(o.cause)
 }
 
 // degrade decides by the policy.
@@ -114,7 +123,7 @@ func (s *Store) decideShare(ctx context.Context, call *weir.Call) (err error) {
 		e := &local.Entries[i]
 		share := e.Meter.Limit().Share(int64(s.Nodes()))
 		if e.Op <= weir.OpPeek && !neverFits(e) {
-			e.Cost = min(e.Cost, share.Burst()) // it fits the limit, so it must be able to pass
+			e.Cost = min(e.Cost, share.Burst()) // it fits the limit, so it may pass; the rest is an overdraft
 		}
 		if e.Meter, err = weir.NewMeter(e.Meter.Name(), share); err != nil {
 			return err
@@ -122,8 +131,17 @@ func (s *Store) decideShare(ctx context.Context, call *weir.Call) (err error) {
 	}
 	err = s.fallback.Decide(ctx, &local)
 	call.Time = local.Time
-	for i := range local.Entries {
-		call.Entries[i].Verdict = local.Entries[i].Verdict
+	var overdraft weir.Call
+	i := 0
+	for e, passes := range local.Passes {
+		call.Entries[i].Verdict = e.Verdict
+		if rest := call.Entries[i].Cost - e.Cost; rest > 0 && e.Op == weir.OpTake && passes {
+			overdraft.Entries = append(overdraft.Entries, weir.Entry{Meter: e.Meter, Key: e.Key, Cost: rest, Op: weir.OpCharge})
+		}
+		i++
+	}
+	if len(overdraft.Entries) > 0 {
+		err = errors.Join(err, s.fallback.Decide(ctx, &overdraft))
 	}
 	return err
 }

@@ -72,6 +72,7 @@ func items(f yamlfile.Fields, name string) []yamlfile.Node {
 func (p *parser) rule(node yamlfile.Node) *Rule {
 	f := node.Fields("name", "match", "key", "limits", "cost", "costs", "overrides", "shadow")
 	r := &Rule{Name: f.Get("name").Text(), Shadow: f.Get("shadow").Bool(), Match: readMatch(f), Cost: 1}
+	items(f, "shadow")
 	switch name := f.Get("name"); {
 	case r.Name == "" || len(r.Name) > 100:
 		name.Failf("a rule needs a name of 1 to 100 bytes, under which its usage is kept")

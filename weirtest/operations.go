@@ -137,6 +137,24 @@ var operationScenarios = []scenario{
 		l.settle(tail, 1, 0)
 		equal(r, "delay", l.allowed(1).Delay, tail.Delay)
 	}},
+	{"a queue refuses a place that is too far back", func(r *rig) {
+		l := r.limiter("a", "10/s leaky-bucket burst 100")
+		hurried := l.claim(1, weir.Enforce)
+		hurried.MaxDelay = seconds(0.2)
+		for i := range int64(6) {
+			d, _ := r.all(hurried)
+			equal(r, "allowed", d.Allowed, i < 3)
+			l.remaining(100 - min(i+1, 3))
+		}
+	}},
+	{"a charge neither refuses nor lets a refusal be settled", func(r *rig) {
+		taken, charged := r.limiter("taken", "10/h"), r.limiter("charged", "1/h")
+		d, each := r.all(taken.claim(8, weir.Enforce), charged.claim(5, weir.Charge))
+		equal(r, "verdicts", [2]bool{d.Allowed, each[1].Allowed}, [2]bool{true, false})
+		d, _ = r.all(taken.claim(8, weir.Enforce), charged.claim(5, weir.Charge))
+		taken.settle(d, 8, 0)
+		taken.remaining(2)
+	}},
 	{"concurrent callers get exactly the limit", func(r *rig) {
 		r.each(everyAlgorithm, func(r *rig, algorithm string) {
 			l := r.limiter("a", "150/h "+algorithm)

@@ -34,7 +34,7 @@ func checkCommand() *cobra.Command {
 	f.rules.register(flags)
 	flags.Int64Var(&f.keys, "keys", 100_000, "the number of keys to size memory for")
 	flags.StringVar(&f.request, "request", "", "show the rules that a request would meet, such as 'GET https://example.com/api/x'")
-	flags.StringVar(&f.from, "from", "198.51.100.1", "that request's peer address")
+	flags.StringVar(&f.from, "from", "203.0.113.1", "that request's peer address")
 	flags.StringArrayVar(&f.headers, "header", nil, "a header of that request, such as 'X-API-Key: acme'")
 	flags.StringVar(&f.user, "user", "", "that request's user")
 	return cmd

@@ -83,6 +83,9 @@ func neverNote(l *weir.Limiter, cost int64) string {
 func Request(w io.Writer, set *rules.Set, r *rules.Request) {
 	claims := set.Claims(nil, r)
 	fmt.Fprintf(w, "The client is %s. The request meets %s.\n", Text(set.ClientKey(r)), Count(int64(len(claims)), "rule"))
+	if len(claims) == 0 {
+		fmt.Fprintln(w, "  No rule matches it, or its client is exempt, or its key is unlimited.")
+	}
 	for _, c := range claims {
 		rule, _ := set.Rule(c.Limiter.Name())
 		override := ""

@@ -54,6 +54,11 @@ func (p *Passage) Decide(observe Observer) (err error) {
 	if p.each = p.eachRoom[:]; len(p.Claims) > 1 {
 		p.each = make([]weir.Decision, len(p.Claims))
 	}
+	if deadline, ok := p.Deadline(); ok {
+		for i := range p.Claims {
+			p.Claims[i].MaxDelay = max(time.Until(deadline), 1)
+		}
+	}
 	if p.Decision, err = weir.AllowEach(p.Context, p.Claims, p.each); err != nil {
 		LogError(p.Context, err)
 		return err

@@ -68,7 +68,7 @@ func Parse(name string, data []byte) (*File, Node) {
 			place := syntaxLine.FindStringSubmatch(err.Error() + " ")
 			root.line, _ = strconv.Atoi(append(place, "", "")[1])
 			root.line = max(root.line, 1)
-			root.Failf("not valid YAML (%s); check the indentation, use no tabs, and quote a value that has { } [ ] or starts with *",
+			root.Failf("not valid YAML (%s); indent with plain spaces, not tabs or non-breaking ones, remove any ``` fence, and quote a value that has { } [ ] or starts with *",
 				syntaxLine.ReplaceAllString(err.Error(), ""))
 		} else if next := root.child("the file", document.Content[0]); next.Set() && root.Set() {
 			next.Failf("a second document starts here; keep one in a file")

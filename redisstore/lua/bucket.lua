@@ -93,8 +93,9 @@ kinds[1] = function()
     end
 
     local function report(state, l, now, cost, at)
-      -- Later changes hide what the bucket held then. After this long, all of it is repaid.
-      if now - at < repaid(l.capacity, 0, l.period, l.count) then
+      -- Later changes hide what the bucket held then. After this long, all of it is
+      -- repaid; but a report that is merely on its way counts, however fast the bucket.
+      if now - at < math.max(repaid(l.capacity, 0, l.period, l.count), 1e6) then
         return select(6, step(state, l, at, cost, FORCE))
       end
     end
