@@ -121,27 +121,19 @@ func (s *Store) decideShare(ctx context.Context, call *weir.Call) (err error) {
 	local := weir.Call{Entries: slices.Clone(call.Entries)}
 	for i := range local.Entries {
 		e := &local.Entries[i]
-		share := e.Meter.Limit().Share(int64(s.Nodes()))
-		if e.Op <= weir.OpPeek && !neverFits(e) {
-			e.Cost = min(e.Cost, share.Burst()) // it fits the limit, so it may pass; the rest is an overdraft
+		var room int64
+		if e.Op <= weir.OpPeek {
+			room = e.Cost
 		}
+		share := e.Meter.Limit().Share(int64(s.Nodes()), room)
 		if e.Meter, err = weir.NewMeter(e.Meter.Name(), share); err != nil {
 			return err
 		}
 	}
 	err = s.fallback.Decide(ctx, &local)
 	call.Time = local.Time
-	var overdraft weir.Call
-	i := 0
-	for e, passes := range local.Passes {
-		call.Entries[i].Verdict = e.Verdict
-		if rest := call.Entries[i].Cost - e.Cost; rest > 0 && e.Op == weir.OpTake && passes {
-			overdraft.Entries = append(overdraft.Entries, weir.Entry{Meter: e.Meter, Key: e.Key, Cost: rest, Op: weir.OpCharge})
-		}
-		i++
-	}
-	if len(overdraft.Entries) > 0 {
-		err = errors.Join(err, s.fallback.Decide(ctx, &overdraft))
+	for i := range local.Entries {
+		call.Entries[i].Verdict = local.Entries[i].Verdict
 	}
 	return err
 }

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"bufio"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,12 +14,15 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/weir-go/weir"
 	"github.com/weir-go/weir/internal/accesslog"
 	"github.com/weir-go/weir/internal/audit"
+	"github.com/weir-go/weir/rules"
 )
 
 type auditFlags struct {
-	limits, fields        []string
+	rules                 ruleFlags
+	fields                []string
 	key, cost, timeFormat string
 	json, decisions       bool
 }
@@ -30,8 +35,9 @@ func auditCommand() *cobra.Command {
 		RunE:  f.run,
 	}
 	flags := cmd.Flags()
-	flags.StringArrayVar(&f.limits, "limit", nil, "a limit")
-	flags.StringVar(&f.key, "key", "", "what to limit by: ip, none or field:NAME (default ip, or none where the log has no client)")
+	flags.SortFlags = false
+	f.rules.register(flags)
+	flags.StringVar(&f.key, "key", "", "what --limit counts by: ip, none, field:NAME, or a key as in a rule file (default ip, or none where the log has no client)")
 	flags.StringVar(&f.cost, "cost", "", "each request's cost: field:NAME, or several names joined by + (default 1)")
 	flags.StringArrayVar(&f.fields, "field", nil, "name a column, such as time=started or client=addr")
 	flags.StringVar(&f.timeFormat, "time-format", "", "for bare numbers s, ms, us or ns; for dates like 01/02/2026 dmy or mdy")
@@ -42,8 +48,9 @@ func auditCommand() *cobra.Command {
 }
 
 func (f *auditFlags) run(cmd *cobra.Command, files []string) (err error) {
-	config := audit.Config{Key: f.key, Inputs: inputs(files, cmd.InOrStdin())}
-	if config.Limits, err = (&ruleFlags{limits: f.limits}).parseLimits(); err != nil {
+	config := audit.Config{Inputs: inputs(files, cmd.InOrStdin()), ByKey: f.rules.file == ""}
+	config.ClientOptional = config.ByKey && f.key == ""
+	if config.Rules, err = f.loadRules(); err != nil {
 		return err
 	}
 	if config.Log, err = f.logOptions(); err != nil {
@@ -52,23 +59,37 @@ func (f *auditFlags) run(cmd *cobra.Command, files []string) (err error) {
 	if config.Cost, err = costFields(f.cost); err != nil {
 		return err
 	}
-	if !slices.Contains([]string{"", "ip", "none"}, f.key) && !strings.HasPrefix(f.key, "field:") {
-		return fmt.Errorf("unknown --key %q; use ip, none or field:NAME", f.key)
-	}
+	out := bufio.NewWriter(cmd.OutOrStdout())
 	if f.decisions {
-		config.Decisions = cmd.OutOrStdout()
+		config.Decisions = out
 	}
 	report, err := audit.Run(cmd.Context(), config)
 	switch {
 	case err != nil:
-		return err
 	case f.decisions:
-		report.WriteSkipped(cmd.ErrOrStderr())
-		return nil
+		report.WriteRemarks(cmd.ErrOrStderr(), "weir: ")
 	case f.json:
-		return json.NewEncoder(cmd.OutOrStdout()).Encode(report)
+		err = json.NewEncoder(out).Encode(report)
+	default:
+		report.WriteText(out)
 	}
-	return report.WriteText(cmd.OutOrStdout())
+	return cmp.Or(err, out.Flush())
+}
+
+func (f *auditFlags) loadRules() (*rules.Set, error) {
+	switch {
+	case f.key == "":
+		return f.rules.load(weir.NewMemory())
+	case f.rules.file != "":
+		return nil, errors.New("--key goes with --limit; in a rule file, each rule has its own key")
+	case f.key == "none":
+		return f.rules.load(weir.NewMemory(), rules.DefaultKey())
+	}
+	part, err := rules.ParseKeyPart(f.key)
+	if err != nil || part.From == rules.FromPath {
+		return nil, fmt.Errorf("unknown --key %q; use ip, none, field:NAME, user, header:NAME, query:NAME or cookie:NAME", f.key)
+	}
+	return f.rules.load(weir.NewMemory(), rules.DefaultKey(part))
 }
 
 func (f *auditFlags) logOptions() (accesslog.Options, error) {

@@ -35,6 +35,7 @@ type Options struct {
 type Record struct {
 	Time   int64 // Unix nanoseconds
 	Line   int64 // from 1
+	Run    int64 // the same for neighbouring lines that come to one sink, in order
 	Values [][]byte
 }
 
@@ -70,8 +71,13 @@ func Open(r io.Reader, options Options) (*Log, error) {
 // Format is the name of the log's format.
 func (l *Log) Format() string { return l.layout.format }
 
-// Has reports whether the log has a field.
-func (l *Log) Has(f Field) bool { return l.layout.column(f, l.options) >= 0 }
+// Lacks says, with the mend, that the log lacks a field. It is nil if the log has it.
+func (l *Log) Lacks(f Field) error {
+	if l.layout.column(f, l.options) >= 0 {
+		return nil
+	}
+	return l.layout.lacks(f)
+}
 
 // Read passes every request to a sink, with the values of the fields in order.
 // It makes one sink for each goroutine.
@@ -127,6 +133,7 @@ func (w *worker) run(ctx context.Context, chunks *chunker) error {
 			return err
 		}
 		number := c.firstLine - 1
+		w.record.Run = c.firstLine
 		for line := range bytes.Lines(c.text) {
 			number++
 			if len(line) > MaxLine {

@@ -7,6 +7,7 @@ type Skip string
 const (
 	Malformed Skip = "malformed"
 	BadTime   Skip = "unreadable time"
+	NoRequest Skip = "not a request" // a line of the same log that is about something else
 	TooLong   Skip = "longer than 1 MiB"
 )
 

@@ -14,8 +14,8 @@ func NewLog(count int64, period time.Duration, coarse bool) Params {
 	return p
 }
 
-// expiryOf is when a cost recorded at t stops counting.
-func (p *Params) expiryOf(t int64) int64 {
+// ExpiryOf is when a cost recorded at t stops counting.
+func (p *Params) ExpiryOf(t int64) int64 {
 	if p.Grain > 1 {
 		t = (t + p.Grain - 1) / p.Grain * p.Grain
 	}
@@ -78,7 +78,7 @@ func (s *Log) record(p *Params, now, cost int64) {
 	case cost == 0:
 		return
 	case s.used == 0:
-		s.last = p.expiryOf(now)
+		s.last = p.ExpiryOf(now)
 		s.first = s.last
 	case now+p.Period > s.last:
 		s.retireNewest()
@@ -87,7 +87,7 @@ func (s *Log) record(p *Params, now, cost int64) {
 		if int64(s.older.len()) > p.Count {
 			s.older.mergeFirst()
 		}
-		s.last = p.expiryOf(now)
+		s.last = p.ExpiryOf(now)
 		s.first = s.older.firstExpiry(s.last)
 	}
 	s.used += cost
@@ -108,7 +108,7 @@ func (s *Log) Refund(p *Params, now, amount, at int64) {
 	if now >= s.first {
 		s.expire(now)
 	}
-	expiry := p.expiryOf(at)
+	expiry := p.ExpiryOf(at)
 	if expiry <= now || expiry > s.last {
 		return
 	}

@@ -1,18 +1,24 @@
 // Package audit replays logged requests through the engine that production uses.
+//
+// Reading turns each request into a small event that points into a registry of
+// claims. Requests that share no key cannot affect each other, so the events are
+// dealt onto tapes, each in order of time, and the tapes are replayed on every core.
 package audit
 
 import (
-	"bufio"
-	"cmp"
 	"context"
-	"encoding/json"
 	"io"
-	"slices"
-	"time"
+	"runtime"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/weir-go/weir"
 	"github.com/weir-go/weir/internal/accesslog"
+	"github.com/weir-go/weir/rules"
 )
+
+// DefaultMaxMemory is the cap without Config.MaxMemory.
+const DefaultMaxMemory = 1 << 30
 
 // Input is one log.
 type Input struct {
@@ -22,75 +28,77 @@ type Input struct {
 
 // Config is what to replay, and against what.
 type Config struct {
-	Inputs    []Input
-	Log       accesslog.Options
-	Limits    []weir.Limit
-	Key       string   // ip, none or field:NAME; empty for ip where the log has it
-	Cost      []string // the fields to add up; none for a cost of 1
-	Decisions io.Writer
+	Inputs []Input
+	Log    accesslog.Options
+	Rules  *rules.Set
+	// ByKey counts the keys of the set's one rule as the clients, and not addresses.
+	ByKey bool
+	// ClientOptional has a log without clients count as one client.
+	ClientOptional bool
+	Cost           []string // the fields whose sum replaces the rules' costs
+
+	Decisions io.Writer // if set, takes a JSON line for each request
+	MaxMemory int64
+}
+
+// audit is one run.
+type audit struct {
+	Config
+	registry *registry
+	tapes    []*tape
+	report   *Report
+
+	// Of all events. resolution divides every time.
+	first, last, resolution int64
 }
 
 // Run reads the logs and replays them in order of time, ties in file order.
 func Run(ctx context.Context, config Config) (*Report, error) {
-	var now int64
-	store := weir.NewMemory(weir.WithClock(func() time.Time { return time.Unix(0, now) }), weir.WithMaxBytes(1<<62))
-	limiter, err := weir.New(store, "default", config.Limits...)
-	if err != nil {
+	if config.MaxMemory == 0 {
+		config.MaxMemory = DefaultMaxMemory
+	}
+	a := &audit{Config: config, registry: newRegistry(config), report: &Report{}}
+	events := newCollector(config.MaxMemory)
+	defer events.close()
+	if err := a.read(ctx, events); err != nil {
 		return nil, err
 	}
-	report := &Report{}
-	t, err := load(ctx, config, report)
-	if err != nil {
+	a.first, a.last, a.resolution = events.first, events.last, events.resolution
+
+	tapes := manyTapes
+	if config.Decisions != nil {
+		tapes = 1
+	}
+	var err error
+	if a.tapes, err = events.deal(ctx, a.registry.partition(tapes), tapes); err != nil {
 		return nil, err
 	}
-	slices.SortFunc(t.events, func(a, b event) int {
-		return cmp.Or(cmp.Compare(a.time, b.time), cmp.Compare(a.file, b.file), cmp.Compare(a.line, b.line))
-	})
-
-	decisions := bufio.NewWriter(config.Decisions)
-	encoder := json.NewEncoder(decisions)
-	clients := make([]Client, len(t.keys))
-	for _, e := range t.events {
-		now = e.time
-		key := t.keys[e.key]
-		d, err := limiter.AllowN(ctx, key, e.cost)
-		if err != nil {
-			return nil, err
-		}
-		clients[e.key].Key = key
-		clients[e.key].Requests++
-		if !d.Allowed {
-			clients[e.key].Refused++
-			if report.Refused++; report.FirstRefusal == nil {
-				report.FirstRefusal = &Refusal{utc(e.time), key, config.Inputs[e.file].Name, e.line, d.Limit()}
-			}
-		}
-		if config.Decisions != nil {
-			if err := encoder.Encode(decisionLine{utc(e.time), key, e.cost, d.Allowed, d.Remaining, millis(d.RetryAfter), millis(d.Delay)}); err != nil {
-				return nil, err
-			}
-		}
+	if err := a.replayRules(ctx); err != nil {
+		return nil, err
 	}
-	report.finish(clients)
-	return report, decisions.Flush()
+	return a.report, nil
 }
 
-type decisionLine struct {
-	Time       time.Time `json:"time"`
-	Key        string    `json:"key"`
-	Cost       int64     `json:"cost"`
-	Allowed    bool      `json:"allowed"`
-	Remaining  int64     `json:"remaining"`
-	RetryAfter *int64    `json:"retry_after_ms"`
-	Delay      *int64    `json:"delay_ms"`
+// manyTapes keeps the keys of each within a core's cache.
+const manyTapes = 64
+
+// parallel calls work for each item, on every core.
+func parallel[T any](ctx context.Context, items []T, work func(context.Context, T) error) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	for _, item := range items {
+		group.Go(func() error { return work(ctx, item) })
+	}
+	return group.Wait()
 }
 
-func utc(nanos int64) time.Time { return time.Unix(0, nanos).UTC() }
-
-// millis rounds up, and is nil for Never.
-func millis(d time.Duration) *int64 {
-	if d == weir.Never {
-		return nil
+// shortest is the limit with the shortest period.
+func shortest(limits []weir.Limit) weir.Limit {
+	best := limits[0]
+	for _, l := range limits {
+		if l.Period() < best.Period() {
+			best = l
+		}
 	}
-	return new(int64(d/time.Millisecond + min(d%time.Millisecond, 1)))
+	return best
 }

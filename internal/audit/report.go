@@ -3,19 +3,16 @@ package audit
 import (
 	"cmp"
 	"fmt"
-	"io"
 	"slices"
-	"text/tabwriter"
 	"time"
-
-	"github.com/dustin/go-humanize"
 
 	"github.com/weir-go/weir"
 	"github.com/weir-go/weir/internal/accesslog"
 	"github.com/weir-go/weir/internal/explain"
+	"github.com/weir-go/weir/internal/gate"
 )
 
-// Report is the result of a replay.
+// Report is the result of a replay. Its keys are masked where they may be secrets.
 type Report struct {
 	Requests     int64    `json:"requests"`
 	Skipped      int64    `json:"skipped"`
@@ -23,8 +20,35 @@ type Report struct {
 	Allowed      int64    `json:"allowed"`
 	Refused      int64    `json:"refused"`
 	FirstRefusal *Refusal `json:"first_refusal"`
-	FirstSkipped *Skipped `json:"first_skipped"`
-	MostRefused  []Client `json:"most_refused"`
+
+	From            time.Time                `json:"from"`
+	To              time.Time                `json:"to"`
+	Formats         []string                 `json:"formats"`
+	SkippedByReason map[accesslog.Skip]int64 `json:"skipped_by_reason,omitempty"`
+	FirstSkipped    *Skipped                 `json:"first_skipped,omitempty"`
+	Rules           []RuleReport             `json:"rules,omitempty"`
+	Notes           []string                 `json:"notes,omitempty"`
+
+	timeline timeline
+}
+
+// RuleReport is one rule's part. A request that it had room for, and that another
+// rule refused, is neither allowed nor refused here.
+type RuleReport struct {
+	Name            string       `json:"name"`
+	Shadow          bool         `json:"shadow"`
+	Limits          []weir.Limit `json:"limits"`
+	Requests        int64        `json:"requests"`
+	Allowed         int64        `json:"allowed"`
+	Refused         int64        `json:"refused"`
+	Clients         int64        `json:"clients"`
+	ClientsAffected int64        `json:"clients_affected"`
+	FirstRefusal    *Refusal     `json:"first_refusal"`
+	PeakWindow      string       `json:"peak_window"`
+	MostRefused     []Client     `json:"most_refused"`
+	Queue           *Queue       `json:"queue,omitempty"`
+
+	peaks []int64 // of every client
 }
 
 // Refusal places a refused request.
@@ -33,6 +57,7 @@ type Refusal struct {
 	Key   string     `json:"key"`
 	File  string     `json:"file"`
 	Line  int64      `json:"line"`
+	Rule  string     `json:"rule"`
 	Limit weir.Limit `json:"limit"`
 }
 
@@ -44,55 +69,93 @@ type Skipped struct {
 	Text   string         `json:"text"`
 }
 
-// Client is one key's totals.
+// Client is one key's totals. Peak is the most that it asked for in any window.
 type Client struct {
 	Key      string `json:"key"`
 	Requests int64  `json:"requests"`
 	Refused  int64  `json:"refused"`
+	Peak     int64  `json:"peak"`
 }
 
-func (r *Report) count(file string, tally accesslog.Tally) error {
-	r.Requests += tally.Requests
-	for _, n := range tally.Skipped {
-		r.Skipped += n
+// Queue is the delays of a leaky bucket. The mean is over the requests that waited.
+type Queue struct {
+	Delayed   int64 `json:"delayed"`
+	MeanMS    int64 `json:"mean_delay_ms"`
+	LongestMS int64 `json:"longest_delay_ms"`
+}
+
+func (r *Report) count(file, format string, tally accesslog.Tally) error {
+	var unreadable int64
+	for reason, n := range tally.Skipped {
+		if r.SkippedByReason == nil {
+			r.SkippedByReason = map[accesslog.Skip]int64{}
+		}
+		r.SkippedByReason[reason] += n
+		if r.Skipped += n; reason != accesslog.NoRequest {
+			unreadable += n
+		}
 	}
-	if first := tally.First; first.Line > 0 && tally.Requests == 0 {
-		return fmt.Errorf("%s: no request found: line %d is skipped (%s): %q", file, first.Line, first.Reason, first.Text)
-	} else if first.Line > 0 && r.FirstSkipped == nil {
-		r.FirstSkipped = &Skipped{file, first.Line, first.Reason, first.Text}
+	r.Requests += tally.Requests
+	if !slices.Contains(r.Formats, format) {
+		r.Formats = append(r.Formats, format)
+	}
+	first := tally.First
+	if first.Line > 0 && r.FirstSkipped == nil {
+		r.FirstSkipped = &Skipped{file, first.Line, first.Reason, explain.Redact(first.Text)}
+	}
+	if unreadable > tally.Requests {
+		return fmt.Errorf("read as %s, it has %s and %s, the first at line %d (%s): %q; check --format, --field and --cost", format,
+			explain.Count(tally.Requests, "request"), explain.Count(unreadable, "unreadable line"), first.Line, first.Reason, explain.Redact(first.Text))
 	}
 	return nil
 }
 
-func (r *Report) finish(clients []Client) {
+func (a *audit) summarise(o *outcome, subjects []subjectTally, peaks *peaks) {
 	const shown = 10
-	r.Clients, r.Allowed = int64(len(clients)), r.Requests-r.Refused
-	clients = slices.DeleteFunc(clients, func(c Client) bool { return c.Refused == 0 })
-	slices.SortFunc(clients, func(a, b Client) int { return cmp.Or(cmp.Compare(b.Refused, a.Refused), cmp.Compare(a.Key, b.Key)) })
-	r.MostRefused = clients[:min(len(clients), shown)]
+	r, registry := a.report, a.registry
+	r.Allowed, r.Refused, r.From, r.To, r.timeline = r.Requests-o.refused, o.refused, utc(a.first), utc(a.last), o.timeline
+	if r.Clients = registry.clients; a.ByKey {
+		r.Clients = int64(len(subjects))
+	}
+	r.Rules = make([]RuleReport, len(registry.rules))
+	affected := make([][]uint32, len(registry.rules))
+	for s, tally := range subjects {
+		i := registry.ruleOf(uint32(s))
+		rule := &r.Rules[i]
+		rule.Clients, rule.Requests, rule.Refused = rule.Clients+1, rule.Requests+tally.requests, rule.Refused+tally.refused
+		if rule.peaks = append(rule.peaks, peaks.of[s].peak); tally.refused > 0 {
+			affected[i] = append(affected[i], uint32(s))
+		}
+	}
+	var first *refusal
+	for i, rule := range registry.rules {
+		report, tally := &r.Rules[i], o.rules[i]
+		report.Name, report.Shadow, report.Limits = rule.Name, rule.Shadow, rule.Limiter.Limits()
+		report.Allowed, report.ClientsAffected, report.PeakWindow = tally.allowed, int64(len(affected[i])), explain.Span(peaks.windows[i].length)
+		if report.FirstRefusal = a.place(tally.first); !rule.Shadow {
+			first = earlier(first, tally.first)
+		}
+		if tally.delayed > 0 {
+			mean := time.Duration(tally.delay / float64(tally.delayed))
+			report.Queue = &Queue{tally.delayed, gate.RoundUp(mean, time.Millisecond), gate.RoundUp(tally.longest, time.Millisecond)}
+		}
+		slices.SortFunc(affected[i], func(x, y uint32) int {
+			if order := cmp.Compare(subjects[y].refused, subjects[x].refused); order != 0 {
+				return order
+			}
+			return cmp.Compare(registry.subjects[x].key, registry.subjects[y].key)
+		})
+		report.MostRefused = []Client{}
+		for _, s := range affected[i][:min(len(affected[i]), shown)] {
+			report.MostRefused = append(report.MostRefused, Client{registry.show(s), subjects[s].requests, subjects[s].refused, peaks.of[s].peak})
+		}
+	}
+	r.FirstRefusal = a.place(first)
 }
 
-// WriteText writes the report for a terminal.
-func (r *Report) WriteText(w io.Writer) error {
-	fmt.Fprintf(w, "%s from %s\n", explain.Count(r.Requests, "request"), explain.Count(r.Clients, "client"))
-	r.WriteSkipped(w)
-	fmt.Fprintf(w, "%s allowed, %s refused (%s)\n", humanize.Comma(r.Allowed), humanize.Comma(r.Refused), explain.Percent(r.Refused, r.Requests))
-	f := r.FirstRefusal
-	if f == nil {
+func (a *audit) place(r *refusal) *Refusal {
+	if r == nil {
 		return nil
 	}
-	fmt.Fprintf(w, "First refusal: %s, %s, %s:%d, by %v\n\n", f.Time.Format(time.RFC3339Nano), explain.Text(f.Key), explain.Text(f.File), f.Line, f.Limit)
-	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "Refused most\trefused\trequests")
-	for _, c := range r.MostRefused {
-		fmt.Fprintf(table, "%s\t%s\t%s\n", explain.Text(c.Key), humanize.Comma(c.Refused), humanize.Comma(c.Requests))
-	}
-	return table.Flush()
-}
-
-// WriteSkipped says what was left out, if anything was.
-func (r *Report) WriteSkipped(w io.Writer) {
-	if s := r.FirstSkipped; s != nil {
-		fmt.Fprintf(w, "%s skipped; the first is %s:%d (%s): %q\n", explain.Count(r.Skipped, "line"), explain.Text(s.File), s.Line, s.Reason, s.Text)
-	}
+	return &Refusal{utc(r.time), a.registry.show(r.subject), a.Inputs[r.file()].Name, r.line(), a.registry.rules[a.registry.ruleOf(r.subject)].Name, r.limit}
 }

@@ -10,7 +10,8 @@ import (
 	"github.com/weir-go/weir/rules"
 )
 
-func list[T fmt.Stringer](items []T, separator string) string {
+// List joins things as text.
+func List[T fmt.Stringer](items []T, separator string) string {
 	texts := make([]string, len(items))
 	for i, item := range items {
 		texts[i] = item.String()
@@ -22,10 +23,10 @@ func list[T fmt.Stringer](items []T, separator string) string {
 func Rules(w io.Writer, set *rules.Set, keys int64) {
 	fmt.Fprintf(w, "%s. Every rule that matches a request applies, all or nothing.\n", Count(int64(len(set.Rules())), "rule"))
 	if trusted := set.TrustedProxies(); len(trusted) > 0 {
-		fmt.Fprintf(w, "X-Forwarded-For is believed from %s.\n", list(trusted, ", "))
+		fmt.Fprintf(w, "X-Forwarded-For is believed from %s.\n", List(trusted, ", "))
 	}
 	if exempt := set.Exempt(); len(exempt) > 0 {
-		fmt.Fprintf(w, "No rule applies to %s.\n", list(exempt, ", "))
+		fmt.Fprintf(w, "No rule applies to %s.\n", List(exempt, ", "))
 	}
 	for _, r := range set.Rules() {
 		rule(w, r, keys)
@@ -43,7 +44,7 @@ func rule(w io.Writer, r *rules.Rule, keys int64) {
 	case slices.Equal(r.Key, []rules.KeyPart{{From: rules.FromAddress}}):
 		row("counts", "by client address, with IPv6 grouped by /56")
 	default:
-		row("counts", "by "+Text(list(r.Key, " and "))+"; by client address where that is absent")
+		row("counts", "by "+Text(List(r.Key, " and "))+"; by client address where that is absent")
 	}
 	for _, c := range r.Costs {
 		row("costs", fmt.Sprintf("%d for %s%s", c.Cost, Text(c.Match.String()), neverNote(r.Limiter, c.Cost)))
@@ -57,7 +58,7 @@ func rule(w io.Writer, r *rules.Rule, keys int64) {
 	for _, o := range r.Overrides {
 		limits := "unlimited"
 		if o.Limiter != nil {
-			limits = list(o.Limiter.Limits(), ", ")
+			limits = List(o.Limiter.Limits(), ", ")
 		}
 		row("override", fmt.Sprintf("%s for %s", limits, Count(int64(len(o.Keys)), "key")))
 	}
@@ -93,6 +94,6 @@ func Request(w io.Writer, set *rules.Set, r *rules.Request) {
 			override = ", by an override"
 		}
 		fmt.Fprintf(w, "  %s%s: key %s, cost %d%s, under %s%s\n", Text(rule.Name), shadowNote(rule.Shadow),
-			Text(rule.ShowKey(c.Key)), c.Cost, neverNote(c.Limiter, c.Cost), list(c.Limiter.Limits(), ", "), override)
+			Text(rule.ShowKey(c.Key)), c.Cost, neverNote(c.Limiter, c.Cost), List(c.Limiter.Limits(), ", "), override)
 	}
 }

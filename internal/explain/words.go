@@ -3,6 +3,7 @@ package explain
 import (
 	"fmt"
 	"math/big"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -22,6 +23,12 @@ func Text(s string) string {
 	}
 	return s
 }
+
+// secretLike is what API keys look like, and the values of parameters in a URL.
+var secretLike = regexp.MustCompile(`[-_+0-9A-Za-z]{24,}|=[^\s&"]{6,}`)
+
+// Redact hides what may be a secret in a line of a log.
+func Redact(line string) string { return secretLike.ReplaceAllString(line, "…") }
 
 // Count is a number and its noun, such as "1,753 clients".
 func Count(n int64, noun string) string {
