@@ -86,11 +86,8 @@ type passedStream struct {
 func (s passedStream) Context() context.Context { return s.ctx }
 
 func (i *Interceptor) pass(ctx context.Context, method string) (context.Context, error) {
-	p := new(gate.Passage)
-	p.Begin(ctx)
-	if p.Claims = i.claims(ctx, p.Claims, method); len(p.Claims) == 0 {
-		return ctx, nil
-	}
+	p := gate.Begin(ctx)
+	p.Claims = i.claims(ctx, p.Claims, method)
 	switch err := p.Decide(nil); {
 	case err != nil && ctx.Err() != nil:
 		return nil, status.FromContextError(ctx.Err()).Err()
@@ -116,13 +113,8 @@ func refuse(ctx context.Context, d weir.Decision) error {
 	return s.Err()
 }
 
-// Decision is the decision that let a call through, if any limit applied to it.
-func Decision(ctx context.Context) (weir.Decision, bool) {
-	if p := gate.From(ctx); p != nil {
-		return p.Decision, true
-	}
-	return weir.Decision{}, false
-}
+// Decision is the decision that let a call through.
+func Decision(ctx context.Context) (weir.Decision, bool) { return gate.Decision(ctx) }
 
 // Settle corrects what a call was charged, once its handler knows the actual cost.
 // It applies to the limiters or rules with the given names or, with none, to all.

@@ -48,7 +48,7 @@ func Example_perPlan() {
 func Example_failedLogins() {
 	failures, _ := weir.New(weir.NewMemory(), "failed-logins", weir.SlidingWindow(2, time.Hour))
 
-	login := httplimit.New(failures)(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	login := httplimit.New(failures, httplimit.InContext())(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.FormValue("password") != "right" {
 			w.WriteHeader(http.StatusUnauthorized)
 			return

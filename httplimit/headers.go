@@ -24,17 +24,15 @@ const (
 	NoHeaders Headers = 0
 )
 
-type headerValues [2]string
-
 // Set writes a decision's headers.
-func (style Headers) Set(h http.Header, d weir.Decision) { style.set(h, &d, new(headerValues)) }
+func (style Headers) Set(h http.Header, d weir.Decision) { style.set(h, &d) }
 
-func (style Headers) set(h http.Header, d *weir.Decision, room *headerValues) {
+func (style Headers) set(h http.Header, d *weir.Decision) {
 	if !d.Allowed && d.RetryAfter != weir.Never {
 		h["Retry-After"] = []string{strconv.FormatInt(gate.RoundUp(d.RetryAfter, time.Second), 10)}
 	}
 	limit := d.Limit()
-	if limit.Algorithm() == "" { // only shadow rules applied
+	if limit.Algorithm() == "" { // no limit was enforced
 		return
 	}
 	if style&IETF != 0 {
@@ -45,7 +43,7 @@ func (style Headers) set(h http.Header, d *weir.Decision, room *headerValues) {
 		text = strconv.AppendInt(append(append(text, text[:name]...), ";r="...), d.Remaining, 10)
 		text = strconv.AppendInt(append(text, ";t="...), gate.RoundUp(d.RefillAfter, time.Second), 10)
 		both := string(text)
-		room[0], room[1] = both[:policy], both[policy:]
+		room := []string{both[:policy], both[policy:]}
 		if len(h) > 0 && h["Ratelimit"] != nil { // both are lists, and middleware further out has begun them
 			h.Add("Ratelimit-Policy", room[0])
 			h.Add("Ratelimit", room[1])

@@ -11,6 +11,7 @@ package httplimit
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"net/netip"
 
@@ -30,7 +31,13 @@ type middleware struct {
 	describe func(*http.Request) rules.Request
 	observe  gate.Observer
 	trusted  []netip.Prefix
+
+	inContext bool
 }
+
+// InContext lets handlers call [Decision] and [Settle]. It has to copy each request,
+// which costs about as much as the rest of the middleware.
+func InContext() Option { return func(m *middleware) { m.inContext = true } }
 
 // WithHeaders chooses the quota headers. The default is [IETF].
 func WithHeaders(h Headers) Option { return func(m *middleware) { m.headers = h } }
@@ -47,8 +54,8 @@ func OnError(fail func(http.ResponseWriter, *http.Request, error)) Option {
 }
 
 // OnDecision is called with every decision and each claim's own, for metrics or
-// logs. It replaces the default, which logs what shadow rules would refuse. Keys
-// may be secrets: see [rules.Rule.ShowKey].
+// logs. It replaces the default, which logs what shadow rules would refuse. It must
+// not keep the slices. Keys may be secrets: see [rules.Rule.ShowKey].
 func OnDecision(observe func(ctx context.Context, claims []weir.Claim, each []weir.Decision, all weir.Decision)) Option {
 	return func(m *middleware) { m.observe = observe }
 }
@@ -78,7 +85,7 @@ func New(limiter *weir.Limiter, options ...Option) func(http.Handler) http.Handl
 	m := configure(options)
 	set := rules.FromLimiter(limiter, rules.TrustProxies(m.trusted...))
 	m.claims = func(claims []weir.Claim, r *http.Request) []weir.Claim {
-		return append(claims, limiter.Claim(set.ClientKey(&rules.Request{Peer: r.RemoteAddr, Header: header(r.Header)}), 1))
+		return append(claims, limiter.Claim(set.ClientKey(r.RemoteAddr, r.Header["X-Forwarded-For"]), 1))
 	}
 	return m.wrap
 }
@@ -120,50 +127,48 @@ type header http.Header
 
 func (h header) Values(name string) []string { return h[name] }
 
-// exchange is all that a request needs, in one allocation.
-type exchange struct {
-	gate.Passage
-	request http.Request
-	values  headerValues
-}
-
 func (m *middleware) wrap(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		x := new(exchange)
-		x.Begin(r.Context())
-		if x.Claims = m.claims(x.Claims, r); len(x.Claims) == 0 {
-			next.ServeHTTP(w, r)
+		p := gate.Begin(r.Context())
+		passes := m.decide(w, r, p)
+		if !passes || !m.inContext {
+			if p.End(); passes {
+				next.ServeHTTP(w, r)
+			}
 			return
 		}
-		if err := x.Decide(m.observe); err != nil {
-			m.fail(w, r, err)
-			return
-		}
-		m.headers.set(w.Header(), &x.Decision, &x.values)
-		if !x.Decision.Allowed {
-			m.refuse(w, r, x.Decision)
-			return
-		}
-		x.request = *r.WithContext(&x.Passage)
-		next.ServeHTTP(w, &x.request)
+		inner := r.WithContext(p)
+		next.ServeHTTP(w, inner)
 		// The handler saw a copy. Middleware further out reads the route that a ServeMux
 		// chose, and the server removes the temporary files of a form.
-		if x.request.Pattern != r.Pattern || x.request.MultipartForm != r.MultipartForm {
-			r.Pattern, r.MultipartForm = x.request.Pattern, x.request.MultipartForm
+		if inner.Pattern != r.Pattern || inner.MultipartForm != r.MultipartForm {
+			r.Pattern, r.MultipartForm = inner.Pattern, inner.MultipartForm
 		}
 	})
 }
 
-// Decision is the decision that let a request through, if any limit applied to it.
-func Decision(r *http.Request) (weir.Decision, bool) {
-	if p := gate.From(r.Context()); p != nil {
-		return p.Decision, true
+// decide answers the request itself unless it passes.
+func (m *middleware) decide(w http.ResponseWriter, r *http.Request, p *gate.Passage) (passes bool) {
+	p.Claims = m.claims(p.Claims, r)
+	if err := p.Decide(m.observe); err != nil {
+		m.fail(w, r, err)
+		return false
 	}
-	return weir.Decision{}, false
+	if m.headers.set(w.Header(), &p.Decision); !p.Decision.Allowed {
+		m.refuse(w, r, p.Decision)
+	}
+	return p.Decision.Allowed
 }
 
+// Decision is the decision that let a request through. It needs [InContext].
+func Decision(r *http.Request) (weir.Decision, bool) { return gate.Decision(r.Context()) }
+
 // Settle corrects what a request was charged, once its handler knows the actual
-// cost. It applies to the limiters or rules with the given names or, with none, to all.
+// cost. It applies to the limiters or rules with the given names or, with none, to
+// all. It needs [InContext].
 func Settle(r *http.Request, actual int64, names ...string) error {
+	if _, ok := Decision(r); !ok {
+		return errors.New("httplimit: the request has no decision to settle; make the middleware with httplimit.InContext()")
+	}
 	return gate.Settle(r.Context(), actual, names)
 }

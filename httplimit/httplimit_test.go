@@ -147,7 +147,7 @@ func TestAHandlerSettlesAndAShadowRefusesNothing(t *testing.T) {
 			t.Errorf("the handler saw %+v", d)
 		}
 	})
-	h := httplimit.FromRules(set, httplimit.OnDecision(func(_ context.Context, _ []weir.Claim, each []weir.Decision, _ weir.Decision) {
+	h := httplimit.FromRules(set, httplimit.InContext(), httplimit.OnDecision(func(_ context.Context, _ []weir.Claim, each []weir.Decision, _ weir.Decision) {
 		if !each[1].Allowed {
 			shadowed++
 		}
@@ -158,4 +158,12 @@ func TestAHandlerSettlesAndAShadowRefusesNothing(t *testing.T) {
 	if expect(t, get(h), 429); shadowed != 6 {
 		t.Errorf("the shadow rule would have refused %d", shadowed)
 	}
+}
+
+func TestSettlingWithoutTheOptionSaysSo(t *testing.T) {
+	get(httplimit.New(limiter(t, "api", "1/s"))(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		if err := httplimit.Settle(r, 0); err == nil || !strings.Contains(err.Error(), "InContext") {
+			t.Errorf("got %v", err)
+		}
+	})))
 }

@@ -58,9 +58,11 @@ func (c client) key() string {
 	return netip.PrefixFrom(c.addr, ipv6Group).Masked().String()
 }
 
-// ClientKey is the key of the request's client: its address for IPv4, however that
+// ClientKey is the key of a request's client: its address for IPv4, however that
 // is spelled, and its /56 for IPv6. X-Forwarded-For counts only from trusted proxies.
-func (s *Set) ClientKey(r *Request) string { return s.client(r).key() }
+func (s *Set) ClientKey(peer string, forwardedFor []string) string {
+	return s.client(peer, forwardedFor).key()
+}
 
 // Trusts reports whether a peer, with or without a port, is a trusted proxy.
 func (s *Set) Trusts(peer string) bool {
@@ -70,8 +72,8 @@ func (s *Set) Trusts(peer string) bool {
 
 // client follows X-Forwarded-For from the right for as long as it was written by a
 // trusted proxy. All that is further left is the client's own word.
-func (s *Set) client(r *Request) client {
-	c, lines := parseClient(r.Peer), r.values("X-Forwarded-For")
+func (s *Set) client(peer string, lines []string) client {
+	c := parseClient(peer)
 	if len(lines) == 0 {
 		return c
 	}

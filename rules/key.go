@@ -72,7 +72,7 @@ func (p KeyPart) value(v *view, path pathMatch) string {
 	case FromUser:
 		return v.User
 	case FromHeader:
-		return p.headerValue(v.Request)
+		return p.headerValue(&v.Request)
 	case FromQuery:
 		return v.query(p.Name)
 	case FromCookie:

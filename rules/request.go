@@ -3,6 +3,7 @@ package rules
 import (
 	"net/url"
 	"strings"
+	"sync"
 )
 
 // Request is what rules can see of a request. Any field may be empty.
@@ -23,9 +24,18 @@ type Header interface{ Values(name string) []string }
 
 // view is a request, with what has been worked out from it.
 type view struct {
-	*Request
+	Request
 	client client
 	paths  [2][]string // see splitPath
+	room   [12]string
+}
+
+// views are pooled because one escapes through the Header interface.
+var views = sync.Pool{New: func() any { return new(view) }}
+
+func (v *view) release() {
+	*v = view{}
+	views.Put(v)
 }
 
 func (r *Request) values(name string) []string {

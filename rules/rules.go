@@ -163,17 +163,19 @@ func (s *Set) TrustedProxies() []netip.Prefix { return s.trusted.list() }
 // Claims appends a claim for each rule that the request meets, in the order of the
 // rules. A claim's limiter has its rule's name.
 func (s *Set) Claims(claims []weir.Claim, r *Request) []weir.Claim {
-	v := view{Request: r, client: s.client(r)}
+	v := views.Get().(*view)
+	defer v.release()
+	v.Request, v.client = *r, s.client(r.Peer, r.values("X-Forwarded-For"))
 	if _, exempt := s.exempt.find(v.client.addr); exempt {
 		return claims
 	}
 	if s.usesPaths {
-		v.paths[0], v.paths[1] = splitPath(r.Target, make([]string, 0, 12))
+		v.paths[0], v.paths[1] = splitPath(r.Target, v.room[:0])
 	}
-	for _, i := range s.index.candidates(make([]int32, 0, 16), &v) {
+	for _, i := range s.index.candidates(make([]int32, 0, 16), v) {
 		rule := s.rules[i]
-		if path, ok := rule.Match.test(&v); ok {
-			if claim, limited := rule.claim(&v, path); limited {
+		if path, ok := rule.Match.test(v); ok {
+			if claim, limited := rule.claim(v, path); limited {
 				claims = append(claims, claim)
 			}
 		}

@@ -50,7 +50,7 @@ func TestTheJSONAPI(t *testing.T) {
 
 	const bob = `{"rule": "user", "key": "bob"}`
 	for body, want := range map[string]string{
-		`{"rule": "user"`: "not valid", `{"rule": "user", "key": 7}`: "must be a string", bob + bob: "more follows",
+		`{"rule": "user"`: "not valid", `{"rule": "user", "key": 7}`: "must be a string", bob + bob: "one JSON value",
 		`{"rule": "user", "key": "bob", "cots": 2}`: "cots", `{"rule": "user", "key": "bob", "cost": 1.5}`: "cost",
 		`{"rule": "user", "key": "bob", "cost": -1}`: "negative", `{"rule": "user"}`: "needs a key", `{"key": "bob"}`: "name one of user, tokens",
 		`{"claims": [` + bob + `, {"rule": "nope"}]}`: "unknown rule", `{"claims": [` + strings.Repeat(bob+",", 64) + bob + `]}`: "send 1 to 64",
@@ -86,7 +86,7 @@ func TestTheAdminListener(t *testing.T) {
 	send(t, p.admin+"/v1/reset", secret, "Origin: http://evil.test").has("status 403")
 	send(t, p.admin+"/", "", "Host: evil.test:6070").has("status 403")
 	send(t, p.admin+"/v1/lookup", secret).has(`"remaining":0`, `"limit":"2/h"`, "!secret")
-	send(t, p.admin+"/", "rule=user&key=sk_live_supersecret&action=lookup", form, "Sec-Fetch-Site: same-origin").has(" ms</td>", "!secret")
+	send(t, p.admin+"/", "rule=user&key=sk_live_supersecret&action=lookup", form, "Sec-Fetch-Site: same-origin").has("<td>in ", "!secret")
 	send(t, p.admin+"/v1/reset", secret).has(`"remaining":2`)
 	answer{t, p.log()}.has("reset a key", "!secret")
 

@@ -167,7 +167,7 @@ func (r *reader) route(values [][]byte) (uint32, error) {
 	}
 	claimed, client := len(r.text), ""
 	if !r.ByKey {
-		client = r.Rules.ClientKey(&r.request)
+		client = r.Rules.ClientKey(r.request.Peer, r.attributes.hops)
 	}
 	if !r.byValues {
 		r.text = appendText(r.text, client)

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"log/slog"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -31,8 +32,21 @@ type Passage struct {
 
 type passageKey struct{}
 
-// Begin readies a zero passage. Claims are then appended to Claims.
-func (p *Passage) Begin(ctx context.Context) { p.Context, p.Claims = ctx, p.claimRoom[:0] }
+var passages = sync.Pool{New: func() any { return new(Passage) }}
+
+// Begin returns a passage with no claims yet.
+func Begin(ctx context.Context) *Passage {
+	p := passages.Get().(*Passage)
+	p.Context, p.Claims = ctx, p.claimRoom[:0]
+	return p
+}
+
+// End frees a passage for another request. One that a handler has seen is not ended,
+// as its context may live on.
+func (p *Passage) End() {
+	*p = Passage{}
+	passages.Put(p)
+}
 
 // Value implements context.Context.
 func (p *Passage) Value(key any) any {
@@ -42,8 +56,15 @@ func (p *Passage) Value(key any) any {
 	return p.Context.Value(key)
 }
 
-// From is the innermost passage of a context, or nil.
-func From(ctx context.Context) *Passage {
+// Decision is that of the innermost passage of a context.
+func Decision(ctx context.Context) (weir.Decision, bool) {
+	if p := from(ctx); p != nil {
+		return p.Decision, true
+	}
+	return weir.Decision{}, false
+}
+
+func from(ctx context.Context) *Passage {
 	p, _ := ctx.Value(passageKey{}).(*Passage)
 	return p
 }
@@ -93,7 +114,7 @@ func logShadows(_ context.Context, claims []weir.Claim, each []weir.Decision, _ 
 // Settle corrects the cost of the named limiters' claims, or of all, in every
 // passage of the context.
 func Settle(ctx context.Context, actual int64, names []string) (err error) {
-	for p := From(ctx); p != nil; p = From(p.Context) {
+	for p := from(ctx); p != nil; p = from(p.Context) {
 		for i := range p.Claims {
 			c := &p.Claims[i]
 			if len(names) == 0 || slices.Contains(names, c.Limiter.Name()) {

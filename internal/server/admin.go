@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	_ "embed"
+	"encoding/json"
 	"errors"
 	"html/template"
 	"log/slog"
@@ -35,7 +36,8 @@ func (s *Server) Admin() http.Handler {
 			} else if usage, err := s.lookUp(r.Context(), c.claims[0], reset); err != nil {
 				fail(w, http.StatusServiceUnavailable, err)
 			} else {
-				reply(w, http.StatusOK, usage)
+				body, _ := json.Marshal(usage)
+				reply(w, http.StatusOK, body)
 			}
 		}))
 	}
@@ -72,7 +74,7 @@ func (s *Server) lookUp(ctx context.Context, c weir.Claim, reset bool) (*usage, 
 		if err != nil {
 			return nil, err
 		}
-		u.Limits = append(u.Limits, verdictOf(d))
+		u.Limits = append(u.Limits, Verdict{Decision: d})
 	}
 	return u, nil
 }

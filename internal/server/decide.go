@@ -33,7 +33,7 @@ func (s *Server) decider(mode weir.Mode) func(http.ResponseWriter, *http.Request
 			s.stats.observe(r.Context(), claims, each, d)
 		}
 
-		verdict := verdictOf(d)
+		verdict := Verdict{Decision: d}
 		for _, claim := range c.claims {
 			own, token := weir.Decision{Allowed: true, Remaining: weir.MaxCount}, ""
 			if claim.Limiter != nil {
@@ -41,8 +41,7 @@ func (s *Server) decider(mode weir.Mode) func(http.ResponseWriter, *http.Request
 				token = claim.Limiter.Token(own, claim.Key, claim.Cost)
 			}
 			if c.several {
-				verdict.Claims = append(verdict.Claims, verdictOf(own))
-				verdict.Claims[len(verdict.Claims)-1].Token = token
+				verdict.Claims = append(verdict.Claims, Verdict{Decision: own, Token: token})
 			} else {
 				verdict.Token = token
 			}
@@ -52,7 +51,9 @@ func (s *Server) decider(mode weir.Mode) func(http.ResponseWriter, *http.Request
 			status = http.StatusTooManyRequests
 		}
 		s.headers.Set(w.Header(), d)
-		reply(w, status, &verdict)
+		buffer := pieces.Get()
+		defer pieces.Put(buffer)
+		reply(w, status, verdict.append(buffer[:0]))
 	}
 }
 
@@ -60,7 +61,7 @@ func (s *Server) settle(w http.ResponseWriter, r *http.Request, c call) {
 	decisions, estimates := make([]weir.Decision, len(c.claims)), make([]int64, len(c.claims))
 	for i, claim := range c.claims {
 		var err error
-		if c.wire[i].Cost == nil {
+		if !c.wire[i].HasCost {
 			err = errors.New(`the actual cost is missing; send {"key": …, "token": …, "cost": …}`)
 		} else if claim.Limiter != nil {
 			decisions[i], estimates[i], err = claim.Limiter.ParseToken(c.wire[i].Token, claim.Key)

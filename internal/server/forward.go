@@ -5,7 +5,6 @@ import (
 	"net/http"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/weir-go/weir"
 	"github.com/weir-go/weir/httplimit"
@@ -57,11 +56,7 @@ func last(values []string) string {
 }
 
 // allow sends no body, so that nginx can keep the connection.
-func allow(w http.ResponseWriter, r *http.Request) {
-	if d, _ := httplimit.Decision(r); d.Delay > 0 { // the wait in the queue was not the client's slowness
-		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(clientTimeout))
-	}
-}
+func allow(http.ResponseWriter, *http.Request) {}
 
 // refuseForNginx answers 403, because auth_request turns a 429 into a 500. The
 // header tells it from an application's own 403, even where there is no Retry-After.

@@ -13,6 +13,7 @@ import (
 	"net/netip"
 	"os"
 	"strings"
+	"time"
 )
 
 // tokenHeader carries the token where Authorization is the end user's own, as in
@@ -84,6 +85,27 @@ func Listen(flag, prefix, address string, access Access) (*Listener, error) {
 	slog.Info("listening", flag, socket.Addr().String())
 	return l, nil
 }
+
+// Accept implements net.Listener.
+func (l *Listener) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	if err != nil {
+		return nil, err
+	}
+	return impatientConn{conn}, nil
+}
+
+// impatientConn drops a client that has stopped reading. A timeout on the whole
+// response would also cut off streams, and requests that wait in a queue.
+type impatientConn struct{ net.Conn }
+
+func (c impatientConn) Write(b []byte) (int, error) {
+	_ = c.SetWriteDeadline(time.Now().Add(stallTimeout)) // if this fails, so does the write
+	return c.Conn.Write(b)
+}
+
+// CloseWrite is used by net/http, and for upgraded connections.
+func (c impatientConn) CloseWrite() error { return c.Conn.(*net.TCPConn).CloseWrite() }
 
 // TLS is nil for a plain listener.
 func (l *Listener) TLS() *tls.Config { return l.tls }

@@ -18,7 +18,7 @@ func (s *Server) Proxy(upstream *url.URL) http.Handler {
 	var failures gate.EverySecond
 	return s.middleware()(&httputil.ReverseProxy{
 		Transport:  transport,
-		BufferPool: new(buffers),
+		BufferPool: &pieces,
 		Rewrite: func(r *httputil.ProxyRequest) {
 			r.Out.URL.RawQuery = r.In.URL.RawQuery // as sent, even where Go would not parse it
 			r.SetURL(upstream)
@@ -46,7 +46,9 @@ func (s *Server) Proxy(upstream *url.URL) http.Handler {
 
 const bufferBytes = 32 << 10
 
-// buffers saves the proxy from allocating one for each response.
+var pieces buffers
+
+// buffers saves allocating one for each body.
 type buffers struct{ pool sync.Pool }
 
 func (b *buffers) Get() []byte {

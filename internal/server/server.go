@@ -17,8 +17,10 @@ import (
 )
 
 const (
-	// clientTimeout bounds reading a request and writing a reply, where both are small.
+	// clientTimeout bounds reading a request, or only its head where bodies stream.
 	clientTimeout = 10 * time.Second
+	// stallTimeout is how long a client may take to read, or send, the next piece of a body.
+	stallTimeout = time.Minute
 	// stopTimeout is how long requests in progress may take after the order to stop.
 	stopTimeout = 10 * time.Second
 )
@@ -76,7 +78,7 @@ func (l *Listener) HTTP(handler http.Handler, streaming bool) Service {
 		ErrorLog: slog.NewLogLogger(slog.Default().Handler(), slog.LevelDebug),
 	}
 	if !streaming {
-		s.ReadTimeout, s.WriteTimeout = clientTimeout, clientTimeout
+		s.ReadTimeout = clientTimeout
 	}
 	return func(ctx context.Context) error {
 		failed := make(chan error, 1)
