@@ -1,5 +1,5 @@
-// Package gate is what the HTTP and gRPC middleware share: a request's way through
-// its claims, which its handler can then find in the context.
+// Package gate is what the middleware and the retrying client share: a request's
+// way through its claims, which can later be found and settled.
 package gate
 
 import (
@@ -111,18 +111,30 @@ func logShadows(_ context.Context, claims []weir.Claim, each []weir.Decision, _ 
 	}
 }
 
-// Settle corrects the cost of the named limiters' claims, or of all, in every
-// passage of the context.
+// Wait is the passage of a caller that has waited for its claims.
+func Wait(ctx context.Context, claims []weir.Claim) (p *Passage, err error) {
+	p = &Passage{Context: ctx, Claims: slices.Clone(claims)}
+	p.Decision, err = weir.WaitAll(ctx, claims...)
+	p.each = slices.Repeat([]weir.Decision{p.Decision}, len(claims))
+	return p, err
+}
+
+// Settle settles every passage of the context.
 func Settle(ctx context.Context, actual int64, names []string) (err error) {
 	for p := from(ctx); p != nil; p = from(p.Context) {
-		for i := range p.Claims {
-			c := &p.Claims[i]
-			if len(names) == 0 || slices.Contains(names, c.Limiter.Name()) {
-				// The work was done, whether or not its client has waited for it.
-				err = errors.Join(err, c.Limiter.Settle(context.WithoutCancel(ctx), p.each[i], c.Key, c.Cost, actual))
-				if actual >= 0 {
-					c.Cost = actual
-				}
+		err = errors.Join(err, p.Settle(actual, names))
+	}
+	return err
+}
+
+// Settle corrects the cost of the named limiters' claims, or of all.
+func (p *Passage) Settle(actual int64, names []string) (err error) {
+	for i := range p.Claims {
+		if c := &p.Claims[i]; len(names) == 0 || slices.Contains(names, c.Limiter.Name()) {
+			// The work was done, whether or not its client has waited for it.
+			err = errors.Join(err, c.Limiter.Settle(context.WithoutCancel(p.Context), p.each[i], c.Key, c.Cost, actual))
+			if actual >= 0 {
+				c.Cost = actual
 			}
 		}
 	}
