@@ -2,15 +2,17 @@ package main
 
 import (
 	"bufio"
+	"bytes"
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"io/fs"
 	"os"
+	"runtime/debug"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -21,51 +23,93 @@ import (
 )
 
 type auditFlags struct {
-	rules                 ruleFlags
-	fields                []string
-	key, cost, timeFormat string
-	json, decisions       bool
+	rules                         ruleFlags
+	fields                        []string
+	key, cost, format, timeFormat string
+	maxMemory                     byteSize
+
+	suggest, compare, json, decisions, failOnRefusal bool
+	html                                             string
 }
 
 func auditCommand() *cobra.Command {
-	var f auditFlags
+	f := auditFlags{maxMemory: audit.DefaultMaxMemory}
 	cmd := &cobra.Command{
 		Use:   "audit [FILE...]",
 		Short: "Replay logs against limits, and see who would have been refused",
-		RunE:  f.run,
+		Example: `  weir audit access.log --limit 100/min
+  weir audit access.log*.gz --suggest > rules.yaml
+  weir audit access.log --limit 100/min --compare --html report.html`,
+		RunE: f.run,
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	f.rules.register(flags)
 	flags.StringVar(&f.key, "key", "", "what --limit counts by: ip, none, field:NAME, or a key as in a rule file (default ip, or none where the log has no client)")
 	flags.StringVar(&f.cost, "cost", "", "each request's cost: field:NAME, or several names joined by + (default 1)")
-	flags.StringArrayVar(&f.fields, "field", nil, "name a column, such as time=started or client=addr")
-	flags.StringVar(&f.timeFormat, "time-format", "", "for bare numbers s, ms, us or ns; for dates like 01/02/2026 dmy or mdy")
+	flags.BoolVar(&f.suggest, "suggest", false, "print the smallest limits that leave 99%, 99.9% and all clients untouched, as a rule file")
+	flags.BoolVar(&f.compare, "compare", false, "try the limits one at a time, or one limit under every algorithm")
 	flags.BoolVar(&f.json, "json", false, "print the report as JSON")
 	flags.BoolVar(&f.decisions, "decisions", false, "print one JSON line for each request instead of a report")
-	cmd.MarkFlagsMutuallyExclusive("json", "decisions")
+	flags.StringVar(&f.html, "html", "", "also write the report to this file, as one page")
+	flags.BoolVar(&f.failOnRefusal, "fail-on-refusal", false, "exit with status 1 if any request is refused")
+	flags.StringVar(&f.format, "format", "", "force a format: "+strings.Join(accesslog.Formats(), ", ")+", or an nginx log_format")
+	flags.StringArrayVar(&f.fields, "field", nil, "name a column, such as time=started or client=addr")
+	flags.StringVar(&f.timeFormat, "time-format", "", "for bare numbers s, ms, us or ns; for dates like 01/02/2026 dmy or mdy")
+	flags.Var(&f.maxMemory, "max-memory", "past this, events are sorted in a temporary file")
+	for _, pair := range [][2]string{{"json", "decisions"}, {"suggest", "decisions"}, {"compare", "decisions"}, {"suggest", "rules"}, {"compare", "rules"}} {
+		cmd.MarkFlagsMutuallyExclusive(pair[:]...)
+	}
 	return cmd
 }
 
-func (f *auditFlags) run(cmd *cobra.Command, files []string) (err error) {
-	config := audit.Config{Inputs: inputs(files, cmd.InOrStdin()), ByKey: f.rules.file == ""}
+func (f *auditFlags) config() (config audit.Config, err error) {
+	config = audit.Config{ByKey: f.rules.file == "", Suggest: f.suggest, MaxMemory: int64(f.maxMemory)}
 	config.ClientOptional = config.ByKey && f.key == ""
+	if f.suggest && !f.compare && !f.rules.given() {
+		config.Unset, f.rules.limits = true, []string{"1/s"}
+	}
+	if f.compare && f.rules.given() {
+		if config.Compare, err = f.rules.parseLimits(); err != nil {
+			return config, err
+		}
+		f.rules.limits = f.rules.limits[:1] // the rest of the report is about the first
+	}
 	if config.Rules, err = f.loadRules(); err != nil {
-		return err
+		return config, err
 	}
 	if config.Log, err = f.logOptions(); err != nil {
+		return config, err
+	}
+	config.Cost, err = costFields(f.cost)
+	return config, err
+}
+
+func (f *auditFlags) run(cmd *cobra.Command, files []string) error {
+	config, err := f.config()
+	if err != nil {
 		return err
 	}
-	if config.Cost, err = costFields(f.cost); err != nil {
+	inputs, err := findInputs(files, f.html)
+	if err != nil {
 		return err
 	}
 	out := bufio.NewWriter(cmd.OutOrStdout())
 	if f.decisions {
 		config.Decisions = out
 	}
-	report, err := audit.Run(cmd.Context(), config)
+	// Nearly all that is allocated stays, so early collections would find nothing.
+	debug.SetGCPercent(400)
+	debug.SetMemoryLimit(max(config.MaxMemory*9/10, 32<<20))
+	var stopProgress func()
+	config.Inputs, stopProgress = inputs.open(!f.decisions)
+	report, err := interruptible(cmd.Context(), func() (*audit.Report, error) { return audit.Run(cmd.Context(), config) })
+	stopProgress()
+	if err != nil {
+		return err
+	}
+
 	switch {
-	case err != nil:
 	case f.decisions:
 		report.WriteRemarks(cmd.ErrOrStderr(), "weir: ")
 	case f.json:
@@ -73,7 +117,43 @@ func (f *auditFlags) run(cmd *cobra.Command, files []string) (err error) {
 	default:
 		report.WriteText(out)
 	}
-	return cmp.Or(err, out.Flush())
+	if err = cmp.Or(err, out.Flush(), f.writePage(report)); err == nil && f.failOnRefusal && report.Refused > 0 {
+		return errCheckFailed
+	}
+	return err
+}
+
+// interruptible gives work a moment to clean up after ctx ends, but does not wait
+// for one that is stuck reading a pipe.
+func interruptible(ctx context.Context, work func() (*audit.Report, error)) (*audit.Report, error) {
+	var report *audit.Report
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		report, err = work()
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return report, err
+	case <-ctx.Done():
+	}
+	select {
+	case <-done:
+	case <-time.After(time.Second):
+	}
+	return nil, ctx.Err()
+}
+
+func (f *auditFlags) writePage(report *audit.Report) error {
+	if f.html == "" {
+		return nil
+	}
+	var page bytes.Buffer
+	if err := report.WriteHTML(&page); err != nil {
+		return err
+	}
+	return os.WriteFile(f.html, page.Bytes(), 0o644)
 }
 
 func (f *auditFlags) loadRules() (*rules.Set, error) {
@@ -93,7 +173,7 @@ func (f *auditFlags) loadRules() (*rules.Set, error) {
 }
 
 func (f *auditFlags) logOptions() (accesslog.Options, error) {
-	options := accesslog.Options{TimeFormat: accesslog.TimeFormat(f.timeFormat), Columns: map[accesslog.Role]string{}}
+	options := accesslog.Options{Format: f.format, TimeFormat: accesslog.TimeFormat(f.timeFormat), Columns: map[accesslog.Role]string{}}
 	if f.timeFormat != "" && !slices.Contains(accesslog.TimeFormats, options.TimeFormat) {
 		return options, fmt.Errorf("unknown --time-format %q; use one of %v", f.timeFormat, accesslog.TimeFormats)
 	}
@@ -118,25 +198,4 @@ func costFields(text string) ([]string, error) {
 		}
 	}
 	return names, nil
-}
-
-func inputs(files []string, stdin io.Reader) []audit.Input {
-	if len(files) == 0 {
-		files = []string{"-"}
-	}
-	var all []audit.Input
-	for _, file := range files {
-		input := audit.Input{Name: file, Open: func() (io.ReadCloser, error) {
-			f, err := os.Open(file)
-			if cause, ok := errors.AsType[*fs.PathError](err); ok {
-				return nil, fmt.Errorf("%w; check the path and its permissions", cause.Err)
-			}
-			return f, err
-		}}
-		if file == "-" {
-			input = audit.Input{Name: "stdin", Open: func() (io.ReadCloser, error) { return io.NopCloser(stdin), nil }}
-		}
-		all = append(all, input)
-	}
-	return all
 }

@@ -38,6 +38,8 @@ func run() int {
 		return 0
 	case errors.Is(err, errCheckFailed):
 		return 1
+	case errors.Is(err, context.Canceled):
+		return 130 // as shells report an interrupt
 	default:
 		fmt.Fprintln(os.Stderr, "weir:", err)
 		return 2

@@ -15,6 +15,7 @@ const chunkBytes = 256 << 10
 type chunk struct {
 	text      []byte
 	firstLine int64
+	directive []byte // the last one before it
 }
 
 // chunker deals an input out to goroutines, each of which reads its own chunks.
@@ -24,9 +25,14 @@ type chunker struct {
 	rest  []byte // the start of a line, left over from the last chunk
 	line  int64
 	err   error
+
+	prefix, directive []byte
 }
 
-func newChunker(input io.Reader) *chunker { return &chunker{input: input, line: 1} }
+// newChunker tells each chunk of the last line before it that starts with prefix.
+func newChunker(input io.Reader, prefix string) *chunker {
+	return &chunker{input: input, line: 1, prefix: []byte(prefix)}
+}
 
 // next refills c, or returns io.EOF. Of a line past MaxLine, only enough is kept
 // to show that it is too long.
@@ -55,6 +61,18 @@ func (r *chunker) next(c *chunk) error {
 	}
 	r.rest = append(r.rest[:0], text[whole:]...)
 	c.text, c.firstLine = text[:whole], r.line
+	c.directive = r.directive
+	for rest := c.text; len(r.prefix) > 0; rest = rest[1:] {
+		i := bytes.Index(rest, r.prefix)
+		if i < 0 {
+			break
+		}
+		if at := len(c.text) - len(rest) + i; at == 0 || c.text[at-1] == '\n' {
+			line, _, _ := bytes.Cut(rest[i:], []byte{'\n'})
+			r.directive = bytes.Clone(line)
+		}
+		rest = rest[i:]
+	}
 	r.line += int64(bytes.Count(c.text, []byte{'\n'}))
 	return nil
 }

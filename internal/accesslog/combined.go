@@ -8,6 +8,7 @@ import (
 // The columns of the common and combined formats of Apache and nginx.
 const (
 	combinedClient = iota
+	combinedHost
 	combinedUser
 	combinedTime
 	combinedMethod
@@ -16,15 +17,16 @@ const (
 	combinedBytes
 	combinedReferer
 	combinedAgent
+	combinedForwarded
 )
 
-var combinedColumns = []string{"client", "user", "time", "method", "path", "status", "bytes", "referer", "user_agent"}
+var combinedColumns = []string{"client", "host", "user", "time", "method", "path", "status", "bytes", "referer", "user_agent", "x_forwarded_for"}
 
 // splitCombined reads
 //
-//	client ident user [time] "method path protocol" status bytes "referer" "agent"
+//	vhost client ident user [time] "method path protocol" status bytes "referer" "agent" "forwarded-for"
 //
-// A line may stop anywhere after its request has begun: it was a request still.
+// The vhost is optional, and the client may be a list. A line may stop anywhere after its request has begun: it was a request still.
 func splitCombined(needed []bool) split {
 	more := slices.Contains(needed[combinedMethod:], true)
 	return func(line []byte, columns [][]byte) Skip {
@@ -42,13 +44,25 @@ func splitCombined(needed []bool) split {
 		if !ok || len(client) == 0 {
 			return Malformed
 		}
-		columns[combinedClient], columns[combinedTime] = client, stamp
+		columns[combinedClient], columns[combinedTime], columns[combinedHost] = client, stamp, nil
+		var forwarded []byte
+		if prefix, peer, found := cutLastWord(client); found && !bytes.HasSuffix(prefix, []byte{','}) {
+			if columns[combinedClient] = peer; bytes.ContainsAny(prefix, `,"`) {
+				forwarded = bytes.Trim(prefix, `"`)
+			} else if bytes.IndexByte(prefix, ' ') < 0 { // more words are from syslog or a container's runtime
+				columns[combinedHost] = prefix
+			}
+		}
 		if more {
 			words := scanner{rest}
 			columns[combinedMethod], columns[combinedPath] = splitRequest(words.next())
 			for i := combinedStatus; i <= combinedAgent; i++ {
 				columns[i] = words.next()
 			}
+			if forwarded == nil && words.atQuote() {
+				forwarded = words.next()
+			}
+			columns[combinedForwarded] = forwarded
 		}
 		return ""
 	}

@@ -25,7 +25,7 @@ func csvLayout(head []byte, options Options) *layout {
 				break
 			}
 			line, _ := rows.FieldPos(0)
-			l := &layout{columns: trimmed(header), rows: csvRows(separator, line)}
+			l := &layout{columns: trimmed(header), rows: csvRows(separator, line), named: true}
 			if time, _ := l.timeColumns(options); time >= 0 && !allTimes(l.columns[time+1:]) {
 				if best == nil || len(header) > len(best.columns) || len(header) == len(best.columns) && line < bestLine {
 					best, bestLine = l, line
@@ -66,30 +66,54 @@ func csvReader(input io.Reader, separator rune) *csv.Reader {
 	return r
 }
 
-// boundedReader keeps a quote that is never closed from swallowing the file.
-type boundedReader struct {
-	io.Reader
-	left int
+// csvInput passes on a log with its overlong lines emptied. It also keeps a quote
+// that is never closed from swallowing the whole file.
+type csvInput struct {
+	chunks *chunker
+	chunk  chunk
+	rest   []byte
+	tally  *Tally
+	left   int // of the row being read
 }
 
-var errEndlessRow = errors.New("a row is longer than 1 MiB; look for a quote that is not closed")
+var errOpenQuote = errors.New("a quote that opens a cell is not closed, so the rows after it would be lost; close it or remove it")
 
-func (b *boundedReader) Read(p []byte) (int, error) {
-	if b.left <= 0 {
-		return 0, errEndlessRow
+func (in *csvInput) Read(p []byte) (int, error) {
+	if in.left <= 0 {
+		return 0, errOpenQuote
 	}
-	n, err := b.Reader.Read(p)
-	b.left -= n
-	return n, err
+	if len(in.rest) == 0 {
+		if err := in.chunks.next(&in.chunk); err != nil {
+			return 0, err
+		}
+		// A line that is longer than a chunk is the first of its own.
+		in.rest = in.chunk.text
+		if first, _, _ := bytes.Cut(in.rest, []byte{'\n'}); len(first) > MaxLine {
+			in.tally.skip(TooLong, in.chunk.firstLine, first)
+			in.rest = in.rest[len(first):]
+		}
+	}
+	n := copy(p, in.rest)
+	in.rest, in.left = in.rest[n:], in.left-n
+	return n, nil
+}
+
+// swallowed reports whether a cell holds what look like further rows.
+func swallowed(cells []string, separator rune, columns int) bool {
+	return slices.ContainsFunc(cells, func(cell string) bool {
+		_, rest, broken := strings.Cut(cell, "\n")
+		next, _, _ := strings.Cut(rest, "\n")
+		return broken && strings.Count(next, string(separator)) == columns-1 && strings.ContainsAny(next, "0123456789")
+	})
 }
 
 func csvRows(separator rune, headerLine int) func(context.Context, io.Reader, *worker) error {
 	return func(ctx context.Context, input io.Reader, w *worker) error {
-		bounded := &boundedReader{Reader: input}
+		bounded := &csvInput{chunks: newChunker(input, ""), tally: &w.tally}
 		rows, names := csvReader(bounded, separator), w.plan.layout.columns
 		columns := make([][]byte, len(names))
 		for line := 0; ctx.Err() == nil; {
-			bounded.left = MaxLine
+			bounded.left = 2 * MaxLine
 			cells, err := rows.Read()
 			if errors.Is(err, io.EOF) {
 				return nil
@@ -98,6 +122,8 @@ func csvRows(separator rune, headerLine int) func(context.Context, io.Reader, *w
 			}
 			if line, _ = rows.FieldPos(0); line <= headerLine || blank(cells) {
 				continue
+			} else if swallowed(cells, separator, len(names)) {
+				return fmt.Errorf("line %d: %w", line, errOpenQuote)
 			}
 			reason := fillColumns(columns, cells, w.plan.needed)
 			if reason == "" {

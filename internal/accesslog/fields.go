@@ -54,7 +54,7 @@ var usualNames = map[Role][]string{
 	Path: strings.Fields(`requesturi clientrequesturi httprequestrequesturl path requestpath clientrequestpath csuristem uri url
 		urlpath urloriginal requesturl httppath httpurl endpoint route`),
 	Query: strings.Fields(`csuriquery querystring query args urlquery`),
-	Host:  strings.Fields(`requesthost clientrequesthost xhostheader httphost authority host cshost vhost domainname servername domain`),
+	Host:  strings.Fields(`requesthost clientrequesthost xhostheader httphost authority host cshost vhost domainname servername domain httprequestrequesturl`),
 	User:  strings.Fields(`user remoteuser userid username clientusername csusername`),
 }
 
@@ -88,12 +88,28 @@ func (l *layout) column(f Field, options Options) int {
 		}
 		names = []string{fold(name)}
 	}
+	for _, column := range l.columns[len(l.folded):] {
+		l.folded = append(l.folded, fold(column))
+	}
 	for _, name := range names {
-		if i := slices.IndexFunc(l.columns, func(column string) bool { return fold(column) == name }); i >= 0 {
+		if i := slices.Index(l.folded, name); i >= 0 && name != "" {
 			return i
 		}
 	}
 	return -1
+}
+
+// source is a field's column. For a method or a path, that may be a whole request line.
+func (l *layout) source(f Field, options Options) (column int, inRequest bool) {
+	column = l.column(f, options)
+	if column < 0 && f.Role == Header && l.header != nil {
+		l.header(f.Name)
+		return l.column(f, options), false
+	}
+	if column < 0 && (f.Role == Method || f.Role == Path) && options.Columns[f.Role] == "" {
+		return l.column(Field{Named, "request"}, options), true
+	}
+	return column, false
 }
 
 // timeColumns finds the time and, if it is kept apart, the date.
@@ -114,10 +130,17 @@ type plan struct {
 	time, date int
 	values     []int
 	needed     []bool
+
+	fromRequest []requestPart
+}
+
+type requestPart struct {
+	value int
+	role  Role
 }
 
 func (l *layout) plan(fields []Field, options Options) (*plan, error) {
-	p := &plan{layout: l, needed: make([]bool, len(l.columns))}
+	p := &plan{layout: l}
 	for role, name := range options.Columns {
 		if l.column(Field{Role: role}, options) < 0 {
 			return nil, l.lacks(Field{Named, name})
@@ -126,13 +149,16 @@ func (l *layout) plan(fields []Field, options Options) (*plan, error) {
 	if p.time, p.date = l.timeColumns(options); p.time < 0 {
 		return nil, l.lacks(Field{Role: Time})
 	}
-	for _, f := range fields {
-		column := l.column(f, options)
+	for i, f := range fields {
+		column, inRequest := l.source(f, options)
 		if column < 0 {
 			return nil, l.lacks(f)
 		}
-		p.values = append(p.values, column)
+		if p.values = append(p.values, column); inRequest {
+			p.fromRequest = append(p.fromRequest, requestPart{i, f.Role})
+		}
 	}
+	p.needed = make([]bool, len(l.columns))
 	for _, column := range append([]int{p.time, p.date}, p.values...) {
 		if column >= 0 {
 			p.needed[column] = true
@@ -147,5 +173,6 @@ func (l *layout) lacks(f Field) error {
 	if f.Name == "" {
 		mend = fmt.Sprintf("; name one with --field %s=NAME", f.Role)
 	}
-	return fmt.Errorf("this %s log has no %v among %q%s", l.format, f, l.columns[:min(len(l.columns), shown)], mend)
+	names := slices.DeleteFunc(slices.Clone(l.columns), func(name string) bool { return name == "" })
+	return fmt.Errorf("this %s log has no %v among %.40q%s", l.format, f, names[:min(len(names), shown)], mend)
 }

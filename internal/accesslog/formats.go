@@ -6,7 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
+	"slices"
 	"strings"
+
+	"github.com/weir-go/weir/internal/explain"
 )
 
 // split fills in the needed columns of a line, or says why it cannot.
@@ -16,25 +20,39 @@ type split func(line []byte, columns [][]byte) Skip
 // line stands alone, and otherwise rows, which reads the whole input.
 type layout struct {
 	format   string
-	columns  []string
+	columns  []string // one that this log turns out not to have has no name
+	folded   []string // their names, as far as they have been looked up
 	splitter func(needed []bool) split
 	rows     func(ctx context.Context, input io.Reader, w *worker) error
+
+	// directive starts the comments that the splitter must see.
+	directive string
+	// named says that the log names its own columns, so it is of this format even if none is a time.
+	named bool
+	// header, if set, adds the column of a request header that was not in the head.
+	header func(name string)
 }
 
 // format makes a layout from the head of a log, or nil if the head rules it out.
 type format struct {
-	name   string
-	layout func(head []byte, options Options) *layout
+	name    string
+	layout  func(head []byte, options Options) *layout
+	aliases string
 }
 
 // formats are tried in this order, which settles ties.
 var formats = []format{
-	{"combined", fixed(combinedColumns, splitCombined)},
-	{"csv", csvLayout},
-	{"times", fixed([]string{"time"}, splitTimes)},
+	{"json", jsonLayout, "jsonl caddy traefik-json envoy-json cloudflare gcp"},
+	{"w3c", w3cLayout, "iis cloudfront"},
+	{"envoy", fixed(envoyColumns, splitEnvoy, envoyClient), "istio"},
+	{"alb", fixed(albColumns, splitALB), "elb"},
+	{"combined", fixed(combinedColumns, splitCombined, combinedHost, combinedReferer, combinedAgent, combinedForwarded), "common vhost apache nginx ingress-nginx traefik"},
+	{"haproxy", fixed(haproxyColumns, splitHAProxy, haproxyMethod, haproxyPath), ""},
+	{"csv", csvLayout, "tsv"},
+	{"times", fixed([]string{"time"}, splitTimes), ""},
 }
 
-// Formats are the values of Options.Format.
+// Formats are the values of Options.Format, beside an nginx log_format.
 func Formats() []string {
 	names := make([]string, len(formats))
 	for i, f := range formats {
@@ -43,9 +61,22 @@ func Formats() []string {
 	return names
 }
 
-// fixed is a format whose columns are always the same.
-func fixed(columns []string, splitter func(needed []bool) split) func([]byte, Options) *layout {
-	return func([]byte, Options) *layout { return &layout{columns: columns, splitter: splitter} }
+// fixed is a format whose columns are always the same. A log has an optional column
+// if some line of its head does.
+func fixed(columns []string, splitter func(needed []bool) split, optional ...int) func([]byte, Options) *layout {
+	return func(head []byte, _ Options) *layout {
+		l := &layout{columns: slices.Clone(columns), splitter: splitter}
+		split, values, absent := splitter(slices.Repeat([]bool{true}, len(columns))), make([][]byte, len(columns)), slices.Clone(optional)
+		for line := range bytes.Lines(head) {
+			if clear(values); len(absent) > 0 && split(bytes.TrimSpace(line), values) == "" {
+				absent = slices.DeleteFunc(absent, func(column int) bool { return len(values[column]) > 0 })
+			}
+		}
+		for _, column := range absent {
+			l.columns[column] = ""
+		}
+		return l
+	}
 }
 
 func splitTimes([]bool) split {
@@ -57,47 +88,59 @@ func splitTimes([]bool) split {
 
 // recognise chooses the format that reads the most requests from the head.
 func recognise(head []byte, options Options) (*layout, error) {
-	if len(bytes.TrimSpace(head)) == 0 {
+	start := bytes.TrimSpace(head)
+	first, _, _ := bytes.Cut(start, []byte{'\n'})
+	switch {
+	case len(start) == 0:
 		return nil, ErrEmpty
-	}
-	if bytes.IndexByte(head, '\n') < 0 && bytes.Count(head, []byte{'\r'}) > 1 {
+	case strings.Contains(options.Format, "$"):
+		return nginxLayout(options.Format)
+	case options.Format != "":
+		return force(head, options)
+	case bytes.IndexByte(head, '\n') < 0 && bytes.Count(head, []byte{'\r'}) > 1:
 		return nil, errors.New("its lines end in a bare CR, as on a Mac before OS X; save it with LF or CRLF, such as with Excel's CSV UTF-8")
+	case jsonDocument.Match(start[:min(len(start), 200)]):
+		return nil, errors.New("it is one JSON document, not a JSON object on each line; convert it with jq -c '.[]' if it is a list, or else jq -c")
 	}
-	var best, described *layout
-	var most int64
+	var best *layout
+	var most, lines = int64(0), int64(bytes.Count(start, []byte{'\n'}) + 1)
 	for _, f := range formats {
-		if options.Format != "" && options.Format != f.name {
+		// A row such as "2026-01-01 10:00:00,5" is a time too, so times are a last resort.
+		if most > lines/2 || f.name == "times" && most > 0 {
+			break
+		}
+		if l := f.layout(head, options); l != nil {
+			if n := l.trial(head, options); n > most || best == nil && l.named {
+				l.format, best, most = f.name, l, n
+			}
+		}
+	}
+	if best == nil {
+		return nil, fmt.Errorf("no request found: it starts %.120q, which is none of the formats %s; for a custom nginx log, give its log_format as --format",
+			explain.Redact(string(first)), strings.Join(Formats(), ", "))
+	}
+	return best, nil
+}
+
+var jsonDocument = regexp.MustCompile(`^(\[\s*\{|\{\s*\n)`)
+
+func force(head []byte, options Options) (*layout, error) {
+	for _, f := range formats {
+		if f.name != options.Format && !slices.Contains(strings.Fields(f.aliases), options.Format) {
 			continue
 		}
 		l := f.layout(head, options)
-		// A row such as "2026-01-01 10:00:00,5" is a time too, so times come last.
-		if l == nil || f.name == "times" && most > 0 {
-			continue
+		if l == nil {
+			return nil, fmt.Errorf("it is not a %s log; drop --format to have it recognised", f.name)
 		}
 		l.format = f.name
-		if n := l.trial(head, options); n > most || options.Format != "" {
-			best, most = l, n
-		} else if described == nil && l.selfDescribed() {
-			described = l
-		}
+		return l, nil
 	}
-	if best != nil {
-		return best, nil
-	}
-	if described != nil { // reading it will say what it lacks
-		return described, nil
-	}
-	first, _, _ := bytes.Cut(bytes.TrimSpace(head), []byte{'\n'})
-	if options.Format != "" {
-		return nil, fmt.Errorf("not a %s log: it starts %.120q", options.Format, first)
-	}
-	return nil, fmt.Errorf("no request found: it starts %.120q, which is none of the formats %s", first, strings.Join(Formats(), ", "))
+	return nil, fmt.Errorf("unknown --format %q; use %s, or an nginx log_format", options.Format, strings.Join(Formats(), ", "))
 }
 
 // ErrEmpty is the error for a log with nothing in it.
 var ErrEmpty = errors.New("no request found: it is empty")
-
-func (l *layout) selfDescribed() bool { return l.rows != nil }
 
 // trial counts the requests in the first lines of the head. An ambiguous time
 // counts too: the format is right, and reading it will name the cause.
@@ -114,7 +157,7 @@ func (l *layout) trial(head []byte, options Options) int64 {
 	if l.rows != nil {
 		_ = l.rows(context.Background(), bytes.NewReader(head), w)
 	} else {
-		_ = w.run(context.Background(), newChunker(bytes.NewReader(head)))
+		_ = w.run(context.Background(), newChunker(bytes.NewReader(head), l.directive))
 	}
 	return w.tally.Requests
 }

@@ -11,6 +11,8 @@ import (
 	"io"
 	"runtime"
 
+	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/zstd"
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -26,7 +28,7 @@ const (
 
 // Options apply to every log of a run.
 type Options struct {
-	Format     string          // a name from Formats; empty to recognise it
+	Format     string          // a name from Formats, or an nginx log_format; empty to recognise it
 	TimeFormat TimeFormat      // settles times that could be read in two ways
 	Columns    map[Role]string // the columns that have unusual names
 }
@@ -50,10 +52,14 @@ type Log struct {
 	layout  *layout
 }
 
-// Open reads the start of a log and recognises its format.
+// Open reads the start of a log, which may be compressed, and recognises its format.
 func Open(r io.Reader, options Options) (*Log, error) {
+	r, err := decompress(bufio.NewReader(r))
+	if err != nil {
+		return nil, err
+	}
 	// Nop leaves bytes that are not UTF-8 alone, so that distinct keys stay distinct.
-	input := bufio.NewReaderSize(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), headBytes)
+	input := bufio.NewReaderSize(transform.NewReader(bufio.NewReaderSize(r, chunkBytes), unicode.BOMOverride(transform.Nop)), headBytes)
 	head, err := input.Peek(headBytes)
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
@@ -68,12 +74,23 @@ func Open(r io.Reader, options Options) (*Log, error) {
 	return &Log{options, input, layout}, nil
 }
 
+func decompress(r *bufio.Reader) (io.Reader, error) {
+	switch magic, _ := r.Peek(4); { // an error comes again with the next read
+	case bytes.HasPrefix(magic, []byte("\x1f\x8b")):
+		return gzip.NewReader(r)
+	case string(magic) == "\x28\xb5\x2f\xfd", len(magic) == 4 && string(magic[1:]) == "\x2a\x4d\x18":
+		// Without goroutines of its own, the decoder needs no closing.
+		return zstd.NewReader(r, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(128<<20))
+	}
+	return r, nil
+}
+
 // Format is the name of the log's format.
 func (l *Log) Format() string { return l.layout.format }
 
 // Lacks says, with the mend, that the log lacks a field. It is nil if the log has it.
 func (l *Log) Lacks(f Field) error {
-	if l.layout.column(f, l.options) >= 0 {
+	if column, _ := l.layout.source(f, l.options); column >= 0 {
 		return nil
 	}
 	return l.layout.lacks(f)
@@ -94,7 +111,7 @@ func (l *Log) Read(ctx context.Context, fields []Field, newSink func() Sink) (Ta
 
 	group, ctx := errgroup.WithContext(ctx)
 	workers := make([]*worker, runtime.GOMAXPROCS(0))
-	chunks := newChunker(l.input)
+	chunks := newChunker(l.input, l.layout.directive)
 	for i := range workers {
 		w := newWorker(plan, l.options, newSink())
 		workers[i] = w
@@ -132,14 +149,21 @@ func (w *worker) run(ctx context.Context, chunks *chunker) error {
 			}
 			return err
 		}
+		if c.directive != nil {
+			split(c.directive, columns)
+		}
 		number := c.firstLine - 1
 		w.record.Run = c.firstLine
 		for line := range bytes.Lines(c.text) {
 			number++
 			if len(line) > MaxLine {
 				w.tally.skip(TooLong, number, line)
-			} else if line = bytes.TrimSpace(line); len(line) == 0 || line[0] == '#' {
+			} else if line = bytes.TrimSpace(line); len(line) == 0 {
 				continue
+			} else if line[0] == '#' {
+				if len(chunks.prefix) > 0 && bytes.HasPrefix(line, chunks.prefix) {
+					split(line, columns)
+				}
 			} else if reason := split(line, columns); reason != "" {
 				w.tally.skip(reason, number, line)
 			} else if reason, err := w.row(columns, number); err != nil {
@@ -164,6 +188,12 @@ func (w *worker) row(columns [][]byte, line int64) (Skip, error) {
 		w.record.Line = line
 		for i, column := range w.plan.values {
 			w.record.Values[i] = columns[column]
+		}
+		for _, part := range w.plan.fromRequest {
+			method, path := splitRequest(w.record.Values[part.value])
+			if w.record.Values[part.value] = path; part.role == Method {
+				w.record.Values[part.value] = method
+			}
 		}
 		err = w.sink(&w.record)
 	}

@@ -27,12 +27,22 @@ type SkippedLine struct {
 	Text   string // its start
 }
 
+// yieldsTo prefers an unreadable line to one that is merely no request, and then the earlier.
+func (s SkippedLine) yieldsTo(line int64, reason Skip) bool {
+	if s.Line == 0 || (s.Reason == NoRequest) != (reason == NoRequest) {
+		return s.Line == 0 || s.Reason == NoRequest
+	}
+	return line < s.Line
+}
+
 func (t *Tally) skip(reason Skip, line int64, text []byte) {
 	const shown = 200
 	if t.Skipped == nil {
-		t.Skipped, t.First = map[Skip]int64{}, SkippedLine{line, reason, string(text[:min(len(text), shown)])}
+		t.Skipped = map[Skip]int64{}
 	}
-	t.Skipped[reason]++
+	if t.Skipped[reason]++; t.First.yieldsTo(line, reason) {
+		t.First = SkippedLine{line, reason, string(text[:min(len(text), shown)])}
+	}
 }
 
 // Add merges the tally of another part of the same log.
@@ -42,8 +52,9 @@ func (t *Tally) Add(other Tally) {
 		return
 	}
 	if t.Skipped == nil {
-		t.Skipped, t.First = map[Skip]int64{}, other.First
-	} else if other.First.Line < t.First.Line {
+		t.Skipped = map[Skip]int64{}
+	}
+	if t.First.yieldsTo(other.First.Line, other.First.Reason) {
 		t.First = other.First
 	}
 	for reason, n := range other.Skipped {

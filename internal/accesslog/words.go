@@ -6,14 +6,18 @@ import "bytes"
 type scanner struct{ rest []byte }
 
 // next is the next word without its quotes, or nothing at the end of the line.
-func (s *scanner) next() (word []byte) {
+func (s *scanner) next() []byte {
 	line := s.rest
 	for len(line) > 0 && line[0] == ' ' {
 		line = line[1:]
 	}
 	if len(line) == 0 || line[0] != '"' {
-		word, s.rest, _ = bytes.Cut(line, []byte{' '})
-		return word
+		end := 0
+		for end < len(line) && line[end] != ' ' { // words are too short for IndexByte to pay
+			end++
+		}
+		s.rest = line[end:]
+		return line[:end]
 	}
 	// Some servers escape a quote inside and some do not, so only one that ends a
 	// word and has no backslash before it closes.
@@ -30,6 +34,8 @@ func (s *scanner) next() (word []byte) {
 		}
 	}
 }
+
+func (s *scanner) atQuote() bool { return bytes.HasPrefix(bytes.TrimLeft(s.rest, " "), []byte{'"'}) }
 
 func escaped(before []byte) bool {
 	n := 0
@@ -51,4 +57,12 @@ func splitRequest(request []byte) (method, path []byte) {
 		path = before
 	}
 	return method, path
+}
+
+// withoutPort is for logs that always add a port, even to IPv6 without brackets.
+func withoutPort(client []byte) []byte {
+	if i := bytes.LastIndexByte(client, ':'); i > 0 {
+		return client[:i]
+	}
+	return client
 }

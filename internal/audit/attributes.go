@@ -84,6 +84,8 @@ func (a *audit) chooseFields(log *accesslog.Log) (fields []accesslog.Field, err 
 		add(forwardedField) // without a peer, its last hop is the best there is
 	}
 	hasClient := len(fields) > 0
+	a.hasClients = a.hasClients || hasClient
+	a.blind = a.blind || len(a.Rules.TrustedProxies()) > 0 && !slices.Contains(fields, forwardedField)
 	if len(a.Rules.Exempt()) > 0 && !hasClient {
 		return nil, fmt.Errorf("exempt needs addresses, but %w", log.Lacks(clientField))
 	}
@@ -154,7 +156,9 @@ func (at *attributes) fill(r *rules.Request, values [][]byte, trusting bool) err
 		at.hops = append(at.hops, forwarded, chain[:max(i, 0)])
 	}
 	if r.Peer == "" {
-		r.Peer = rules.SharedKey
+		if r.Peer = rules.SharedKey; slices.Contains(at.fields, clientField) || slices.Contains(at.fields, forwardedField) {
+			r.Peer = "unknown"
+		}
 	}
 	return nil
 }

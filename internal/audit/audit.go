@@ -37,6 +37,12 @@ type Config struct {
 	ClientOptional bool
 	Cost           []string // the fields whose sum replaces the rules' costs
 
+	// These two need a set of one rule.
+	Suggest bool
+	Compare []weir.Limit // to try one at a time; one alone is tried under every algorithm
+	// Unset says that the rule's limits only stand in for the suggested ones.
+	Unset bool
+
 	Decisions io.Writer // if set, takes a JSON line for each request
 	MaxMemory int64
 }
@@ -50,6 +56,9 @@ type audit struct {
 
 	// Of all events. resolution divides every time.
 	first, last, resolution int64
+
+	hasClients bool // some log names them
+	blind      bool // proxies are trusted, and some log does not say for whom they spoke
 }
 
 // Run reads the logs and replays them in order of time, ties in file order.
@@ -73,10 +82,28 @@ func Run(ctx context.Context, config Config) (*Report, error) {
 	if a.tapes, err = events.deal(ctx, a.registry.partition(tapes), tapes); err != nil {
 		return nil, err
 	}
-	if err := a.replayRules(ctx); err != nil {
+	if err := a.answer(ctx); err != nil {
 		return nil, err
 	}
+	a.addNotes()
 	return a.report, nil
+}
+
+func (a *audit) answer(ctx context.Context) error {
+	if a.Suggest {
+		if err := a.suggest(ctx); err != nil {
+			return err
+		}
+		if a.Unset {
+			a.registry.plans[0].limits = a.report.Suggestions[1].Together.Limits
+		}
+	}
+	if len(a.Compare) > 0 {
+		if err := a.compare(ctx); err != nil {
+			return err
+		}
+	}
+	return a.replayRules(ctx)
 }
 
 // manyTapes keeps the keys of each within a core's cache.

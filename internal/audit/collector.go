@@ -117,6 +117,9 @@ func (c *collector) deal(ctx context.Context, tapeOf []uint8, n int) ([]*tape, e
 	}
 	tapes = slices.DeleteFunc(tapes, func(t *tape) bool { return t.len == 0 })
 	slices.SortFunc(tapes, func(a, b *tape) int { return b.len - a.len }) // so that no core ends on a long one
+	for i, t := range tapes {
+		t.number = i
+	}
 	return tapes, err
 }
 

@@ -116,6 +116,11 @@ func (r *registry) claimsOf(route uint32) []claim {
 
 func (r *registry) ruleOf(subject uint32) int { return r.plans[r.subjects[subject].plan].rule }
 
+// limitsOf are a rule's own limits.
+func (r *registry) limitsOf(rule int) []weir.Limit {
+	return r.plans[r.planOf[r.rules[rule].Limiter]].limits
+}
+
 // show is a subject's key as it may be printed.
 func (r *registry) show(subject uint32) string {
 	return r.rules[r.ruleOf(subject)].ShowKey(r.subjects[subject].key)

@@ -63,8 +63,8 @@ func (a *audit) replayRules(ctx context.Context) error {
 	encoder := json.NewEncoder(decisions)
 	// A rule's peak is over its shortest period.
 	windows := make([]window, len(a.registry.rules))
-	for i, rule := range a.registry.rules {
-		windows[i] = window{length: shortest(rule.Limiter.Limits()).Period()}
+	for i := range windows {
+		windows[i] = window{length: shortest(a.registry.limitsOf(i)).Period()}
 	}
 	peaks := newPeaks(a, windows)
 

@@ -27,6 +27,9 @@ type Report struct {
 	SkippedByReason map[accesslog.Skip]int64 `json:"skipped_by_reason,omitempty"`
 	FirstSkipped    *Skipped                 `json:"first_skipped,omitempty"`
 	Rules           []RuleReport             `json:"rules,omitempty"`
+	Comparison      []Comparison             `json:"comparison,omitempty"`
+	Suggestions     []Suggestion             `json:"suggestions,omitempty"`
+	RuleFile        string                   `json:"rule_file,omitempty"`
 	Notes           []string                 `json:"notes,omitempty"`
 
 	timeline timeline
@@ -130,7 +133,7 @@ func (a *audit) summarise(o *outcome, subjects []subjectTally, peaks *peaks) {
 	var first *refusal
 	for i, rule := range registry.rules {
 		report, tally := &r.Rules[i], o.rules[i]
-		report.Name, report.Shadow, report.Limits = rule.Name, rule.Shadow, rule.Limiter.Limits()
+		report.Name, report.Shadow, report.Limits = rule.Name, rule.Shadow, registry.limitsOf(i)
 		report.Allowed, report.ClientsAffected, report.PeakWindow = tally.allowed, int64(len(affected[i])), explain.Span(peaks.windows[i].length)
 		if report.FirstRefusal = a.place(tally.first); !rule.Shadow {
 			first = earlier(first, tally.first)

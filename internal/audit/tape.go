@@ -15,6 +15,7 @@ type tape struct {
 	spill  *spill
 	pages  []page
 	len    int
+	number int
 }
 
 type page struct{ offset, events int64 }

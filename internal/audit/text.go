@@ -16,8 +16,21 @@ import (
 
 // WriteText writes the report for a terminal.
 func (r *Report) WriteText(w io.Writer) {
+	if r.Suggestions != nil { // all but the rules are comments, so that the whole is a rule file
+		fmt.Fprintln(w, "#", r.Overview())
+		r.WriteRemarks(w, "# ")
+		fmt.Fprintln(w, "#")
+		writeTable(w, "# ", r.SuggestionTable())
+		fmt.Fprint(w, "\n", r.RuleFile)
+		return
+	}
 	fmt.Fprintln(w, r.Overview())
 	r.WriteRemarks(w, "")
+	if r.Comparison != nil {
+		fmt.Fprintln(w)
+		writeTable(w, "", r.ComparisonTable())
+		return
+	}
 	if len(r.Rules) > 1 {
 		fmt.Fprintln(w, totals(r.Allowed, r.Refused, r.Requests))
 		if r.FirstRefusal != nil {
@@ -39,22 +52,26 @@ func (r *Report) Overview() string {
 		r.From.Format(time.RFC3339), r.To.Format(time.RFC3339), strings.Join(r.Formats, ", "))
 }
 
-// Remarks say what was left out, and how far the figures can be trusted.
-func (r *Report) Remarks() (lines []string) {
+// Remarks say what was left out, and how far the figures can be trusted. A line
+// of the log is quoted only if asked for: a page is passed on, and a line may hold anything.
+func (r *Report) Remarks(quote bool) (lines []string) {
 	if s := r.FirstSkipped; s != nil {
 		var reasons []string
 		for _, reason := range slices.Sorted(maps.Keys(r.SkippedByReason)) {
 			reasons = append(reasons, fmt.Sprintf("%s %s", humanize.Comma(r.SkippedByReason[reason]), reason))
 		}
-		lines = append(lines, fmt.Sprintf("%s skipped: %s. The first is %s:%d (%s): %q",
-			explain.Count(r.Skipped, "line"), strings.Join(reasons, ", "), explain.Text(s.File), s.Line, s.Reason, s.Text))
+		lines = append(lines, fmt.Sprintf("%s skipped: %s. See %s:%d (%s)",
+			explain.Count(r.Skipped, "line"), strings.Join(reasons, ", "), explain.Text(s.File), s.Line, s.Reason))
+		if quote {
+			lines[0] += fmt.Sprintf(": %q", s.Text)
+		}
 	}
 	return append(lines, r.Notes...)
 }
 
 // WriteRemarks writes each remark after a prefix.
 func (r *Report) WriteRemarks(w io.Writer, prefix string) {
-	for _, line := range r.Remarks() {
+	for _, line := range r.Remarks(true) {
 		fmt.Fprintln(w, prefix+line)
 	}
 }
@@ -92,14 +109,18 @@ func (r *RuleReport) Findings() []string {
 
 func (r *RuleReport) writeText(w io.Writer) {
 	fmt.Fprintf(w, "\n%s\n  %s\n", r.Title(), strings.Join(r.Findings(), "\n  "))
-	if len(r.MostRefused) == 0 {
-		return
+	if len(r.MostRefused) > 0 {
+		writeTable(w, "  ", r.ClientTable())
 	}
+}
+
+// ClientTable starts with its headings.
+func (r *RuleReport) ClientTable() [][]string {
 	rows := [][]string{{"Refused most", "refused", "requests", "peak in any " + r.PeakWindow}}
 	for _, c := range r.MostRefused {
 		rows = append(rows, []string{explain.Text(c.Key), humanize.Comma(c.Refused), humanize.Comma(c.Requests), humanize.Comma(c.Peak)})
 	}
-	writeTable(w, "  ", rows)
+	return rows
 }
 
 func writeTable(w io.Writer, prefix string, rows [][]string) {

@@ -12,7 +12,7 @@ type timeline struct {
 }
 
 func newTimeline(first, last int64) timeline {
-	const mostBins = 180
+	const mostBins = 90
 	width := int64(time.Second)
 	for _, seconds := range []int64{2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 3 * 3600, 6 * 3600, 12 * 3600, 86400} {
 		if (last-first)/width >= mostBins {
