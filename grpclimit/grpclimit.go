@@ -25,6 +25,9 @@ import (
 
 // Interceptor limits calls. Pass its Unary and Stream methods to the server.
 type Interceptor struct {
+	// User, if set, says who made a call, for rules whose key is user.
+	User func(ctx context.Context) string
+
 	claims func(ctx context.Context, claims []weir.Claim, method string) []weir.Claim
 }
 
@@ -36,7 +39,8 @@ func New(limiter *weir.Limiter, options ...rules.Option) *Interceptor {
 // FromRules applies a rule set. Rules see a POST to /package.Service/Method, with
 // the metadata as its headers and the authority as its host.
 func FromRules(source rules.Source) *Interceptor {
-	return &Interceptor{func(ctx context.Context, claims []weir.Claim, method string) []weir.Claim {
+	i := new(Interceptor)
+	i.claims = func(ctx context.Context, claims []weir.Claim, method string) []weir.Claim {
 		r := rules.Request{Method: "POST", Target: method, Header: incoming{ctx}}
 		if p, ok := peer.FromContext(ctx); ok && p.Addr != nil {
 			r.Peer = p.Addr.String()
@@ -44,14 +48,18 @@ func FromRules(source rules.Source) *Interceptor {
 		if authority := r.Header.Values(":authority"); len(authority) > 0 {
 			r.Host = authority[0]
 		}
+		if i.User != nil {
+			r.User = i.User(ctx)
+		}
 		return source.Current().Claims(claims, &r)
-	}}
+	}
+	return i
 }
 
 // FromFunc charges the claims that a function makes of each call, all or nothing.
 // A call with none is not limited.
 func FromFunc(claims func(ctx context.Context, fullMethod string) []weir.Claim) *Interceptor {
-	return &Interceptor{func(ctx context.Context, room []weir.Claim, method string) []weir.Claim {
+	return &Interceptor{claims: func(ctx context.Context, room []weir.Claim, method string) []weir.Claim {
 		return append(room, claims(ctx, method)...)
 	}}
 }

@@ -67,7 +67,7 @@ func WithDescription(describe func(*http.Request) rules.Request) Option {
 }
 
 // TrustProxies names, for [New], the proxies whose X-Forwarded-For is believed.
-// A rule file has trusted_proxies for that.
+// Rules have their own, so [FromRules] panics if it is given this.
 func TrustProxies(proxies ...netip.Prefix) Option {
 	return func(m *middleware) { m.trusted = append(m.trusted, proxies...) }
 }
@@ -93,6 +93,9 @@ func New(limiter *weir.Limiter, options ...Option) func(http.Handler) http.Handl
 // FromRules applies a rule set, or a watched rule file.
 func FromRules(source rules.Source, options ...Option) func(http.Handler) http.Handler {
 	m := configure(options)
+	if m.trusted != nil {
+		panic("httplimit: TrustProxies is for New; give the rules trusted_proxies, or load them with rules.TrustProxies")
+	}
 	m.claims = func(claims []weir.Claim, r *http.Request) []weir.Claim {
 		request := m.describe(r)
 		return source.Current().Claims(claims, &request)
@@ -150,7 +153,10 @@ func (m *middleware) wrap(next http.Handler) http.Handler {
 // decide answers the request itself unless it passes.
 func (m *middleware) decide(w http.ResponseWriter, r *http.Request, p *gate.Passage) (passes bool) {
 	p.Claims = m.claims(p.Claims, r)
-	if err := p.Decide(m.observe); err != nil {
+	if err := p.Decide(m.observe); errors.Is(err, weir.ErrTwoQueues) { // such as by a path with two readings
+		problem{Status: http.StatusBadRequest, Detail: "The request meets two queues, and can wait in only one."}.write(w)
+		return false
+	} else if err != nil {
 		m.fail(w, r, err)
 		return false
 	}

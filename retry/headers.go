@@ -11,21 +11,23 @@ import (
 )
 
 // quotaHeaders pair what is left with when there will be more. The form of a reset
-// tells its meaning: see until. Names are in canonical case.
+// tells its meaning: see clock.reset. Names are in canonical case.
 var quotaHeaders = []struct {
 	remaining string
 	resets    []string // best first
+	// If the reset is when a bucket is full again, this has the bucket's size.
+	size string
 }{
-	{"X-Ratelimit-Remaining", []string{"X-Ratelimit-Reset-After", "X-Ratelimit-Reset"}}, // GitHub, Discord, Reddit, Envoy
-	{"X-Rate-Limit-Remaining", []string{"X-Rate-Limit-Reset"}},                          // X, Okta
-	{"Ratelimit-Remaining", []string{"Ratelimit-Reset"}},                                // IETF to draft 6, GitLab
-	{"X-Ratelimit-Remaining-Requests", []string{"X-Ratelimit-Reset-Requests"}},          // OpenAI
-	{"X-Ratelimit-Remaining-Tokens", []string{"X-Ratelimit-Reset-Tokens"}},
-	{"Anthropic-Ratelimit-Requests-Remaining", []string{"Anthropic-Ratelimit-Requests-Reset"}},
-	{"Anthropic-Ratelimit-Tokens-Remaining", []string{"Anthropic-Ratelimit-Tokens-Reset"}},
-	{"Anthropic-Ratelimit-Input-Tokens-Remaining", []string{"Anthropic-Ratelimit-Input-Tokens-Reset"}},
-	{"Anthropic-Ratelimit-Output-Tokens-Remaining", []string{"Anthropic-Ratelimit-Output-Tokens-Reset"}},
-	{"X-Shopify-Shop-Api-Call-Limit", nil}, // used/capacity
+	{"X-Ratelimit-Remaining", []string{"X-Ratelimit-Reset-After", "X-Ratelimit-Reset"}, ""},                  // GitHub, Discord, Reddit, Envoy
+	{"X-Rate-Limit-Remaining", []string{"X-Rate-Limit-Reset"}, ""},                                           // X
+	{"Ratelimit-Remaining", []string{"Ratelimit-Reset"}, ""},                                                 // IETF to draft 6
+	{"X-Ratelimit-Remaining-Requests", []string{"X-Ratelimit-Reset-Requests"}, "X-Ratelimit-Limit-Requests"}, // OpenAI
+	{"X-Ratelimit-Remaining-Tokens", []string{"X-Ratelimit-Reset-Tokens"}, "X-Ratelimit-Limit-Tokens"},
+	{"Anthropic-Ratelimit-Requests-Remaining", []string{"Anthropic-Ratelimit-Requests-Reset"}, "Anthropic-Ratelimit-Requests-Limit"},
+	{"Anthropic-Ratelimit-Tokens-Remaining", []string{"Anthropic-Ratelimit-Tokens-Reset"}, "Anthropic-Ratelimit-Tokens-Limit"},
+	{"Anthropic-Ratelimit-Input-Tokens-Remaining", []string{"Anthropic-Ratelimit-Input-Tokens-Reset"}, "Anthropic-Ratelimit-Input-Tokens-Limit"},
+	{"Anthropic-Ratelimit-Output-Tokens-Remaining", []string{"Anthropic-Ratelimit-Output-Tokens-Reset"}, "Anthropic-Ratelimit-Output-Tokens-Limit"},
+	{"X-Shopify-Shop-Api-Call-Limit", nil, ""}, // used/capacity
 }
 
 // credentialHeaders tell one account's quota from another's.
@@ -129,7 +131,7 @@ func (c clock) quota() (q quota) {
 			for j := 0; j < len(h.resets) && reset == ""; j++ {
 				reset = first(c.header, h.resets[j])
 			}
-			c.tighten(&q, text, reset)
+			c.tighten(&q, text, reset, first(c.header, h.size))
 		}
 	}
 	for _, line := range c.header["Ratelimit"] {
@@ -139,7 +141,7 @@ func (c clock) quota() (q quota) {
 }
 
 // tighten counts tokens as requests: each request takes at least one.
-func (c clock) tighten(q *quota, remaining, reset string) {
+func (c clock) tighten(q *quota, remaining, reset, size string) {
 	used, capacity, isFraction := strings.Cut(remaining, "/")
 	n, ok := number(used)
 	if isFraction {
@@ -152,6 +154,10 @@ func (c clock) tighten(q *quota, remaining, reset string) {
 	}
 	if reset != "" {
 		next.reset, next.coarse = c.reset(reset)
+	}
+	if whole, ok := number(size); ok && c.exact && whole > n {
+		// A request need not wait for a full bucket. A twentieth holds a fair batch, or a prompt.
+		next.reset, next.coarse = time.Duration(float64(next.reset/2)*min(max(whole/20, 1)/(whole-n), 1))*2, false
 	}
 	if !q.known || next.remaining < q.remaining || next.reset > q.reset {
 		*q = next
@@ -166,7 +172,7 @@ func (c clock) tightenByIETF(q *quota, line string) {
 	var remaining, reset string
 	for line != "" {
 		if line = strings.TrimLeft(line, " ;,"); strings.HasPrefix(line, `"`) { // a name starts the next policy
-			c.tighten(q, remaining, reset)
+			c.tighten(q, remaining, reset, "")
 			remaining, reset, line = "", "", afterQuoted(line)
 			continue
 		}
@@ -184,7 +190,7 @@ func (c clock) tightenByIETF(q *quota, line string) {
 			line = afterQuoted(line)
 		}
 	}
-	c.tighten(q, remaining, reset)
+	c.tighten(q, remaining, reset, "")
 }
 
 func afterQuoted(text string) string {

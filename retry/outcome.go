@@ -33,7 +33,7 @@ func judge(r *http.Request, response *http.Response, err error, now time.Time) (
 	spent := o.quota.known && o.quota.remaining == 0
 	switch {
 	case status == http.StatusTooManyRequests,
-		status == http.StatusForbidden && (o.told > 0 || spent && o.quota.reset > 0), // as GitHub refuses
+		status == http.StatusForbidden && (o.told > 0 || spent && o.quota.reset > 0 && refusesAsGitHub(r, response)),
 		status == http.StatusServiceUnavailable && o.told > 0:
 		if o.reason, o.retry = Refused, true; o.told == 0 && spent {
 			o.told = o.quota.reset
@@ -52,6 +52,12 @@ func judge(r *http.Request, response *http.Response, err error, now time.Time) (
 		o.retry = false
 	}
 	return o
+}
+
+// refusesAsGitHub is wary, as the last request that a quota allows says "0 left" too,
+// and its application may have run and answered 403.
+func refusesAsGitHub(r *http.Request, response *http.Response) bool {
+	return response.Header["X-Ratelimit-Remaining"] != nil && (idempotent(r) || response.Header["X-Ratelimit-Resource"] != nil)
 }
 
 func idempotent(r *http.Request) bool {

@@ -37,7 +37,8 @@ func NewTransport(base http.RoundTripper, options ...Option) *Transport {
 }
 
 // WithClaims has a transport wait for claims before every attempt, retries
-// included. On a Redis store, a whole fleet then shares one quota.
+// included. On a Redis store, a whole fleet then shares one quota. An attempt
+// that the server refuses did no work, and keeps a cost of at most 1 of each claim.
 func WithClaims(claims func(*http.Request) []weir.Claim) Option {
 	return func(c *config) { c.claims = claims }
 }
@@ -81,7 +82,9 @@ func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) {
 		o := judge(r, response, err, now)
 		p.release(f, &o, now, &t.config)
 		if response != nil && t.claims != nil {
-			response.Request = out
+			if response.Request = out; o.reason == Refused {
+				_ = out.Context().Value(claimsKey{}).(*gate.Passage).Reduce(1) // if that fails, too much stays charged
+			}
 		}
 		if !o.retry || last || !replayable(r) {
 			return response, err
@@ -118,11 +121,12 @@ func (t *Transport) prepare(r *http.Request, p *pacer, attempt int) (out *http.R
 			return nil, f, false, err
 		}
 	}
-	if t.claims != nil {
-		out, err = t.waitForClaims(out, r, p)
-	}
-	if err == nil {
+	if t.claims == nil {
 		f, last, err = p.acquire(r.Context(), t.attempts)
+	} else {
+		var passage *gate.Passage
+		passage, f, last, err = t.claim(r, p)
+		out = out.WithContext(context.WithValue(r.Context(), claimsKey{}, passage))
 	}
 	if err != nil && out.Body != nil {
 		out.Body.Close()
@@ -130,18 +134,29 @@ func (t *Transport) prepare(r *http.Request, p *pacer, attempt int) (out *http.R
 	return out, f, last, err
 }
 
-// waitForClaims sits out a pause first, so that claims are charged close to the sending.
-func (t *Transport) waitForClaims(out, original *http.Request, p *pacer) (*http.Request, error) {
-	ctx := out.Context()
-	if paused := p.paused(); !inTime(ctx, paused) {
-		return out, ErrPaused
-	} else if paused > 0 {
-		if err := sleep(ctx, paused); err != nil {
-			return out, err
+// claim waits for the claims and then for the pacer. If the pacer holds the request
+// back, the claims are made again: they must count from when it really leaves.
+func (t *Transport) claim(r *http.Request, p *pacer) (passage *gate.Passage, f flight, last bool, err error) {
+	ctx, claims := r.Context(), t.claims(r)
+	if passage, err = gate.Wait(ctx, claims); err != nil {
+		return passage, f, false, err
+	}
+	claimed := time.Now()
+	if f, last, err = p.acquire(ctx, t.attempts); err == nil && time.Since(claimed) < probeGap {
+		return passage, f, last, nil
+	}
+	if failure := passage.Settle(0, nil); err != nil {
+		return passage, f, last, errors.Join(err, failure)
+	}
+	if passage, err = gate.Wait(ctx, claims); err == nil {
+		if err = sleep(ctx, p.paused()); err != nil {
+			_ = passage.Settle(0, nil) // ctx's error matters more
 		}
 	}
-	passage, err := gate.Wait(ctx, t.claims(original))
-	return out.WithContext(context.WithValue(ctx, claimsKey{}, passage)), err
+	if err != nil {
+		p.release(f, &outcome{reason: Failed}, time.Now(), &t.config)
+	}
+	return passage, f, last, err
 }
 
 // drain frees a response's connection. It returns the response with its body in

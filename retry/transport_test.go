@@ -104,8 +104,9 @@ var waits = map[string]time.Duration{
 	"429\nAnthropic-RateLimit-Tokens-Remaining: 0\nAnthropic-RateLimit-Tokens-Reset: 2027-01-02T12:00:30Z" + date: 30 * time.Second,
 
 	"403\nRetry-After: 30": 30 * time.Second,
-	"403\nX-RateLimit-Remaining: 0\nX-RateLimit-Reset: " + in120s + date: 120 * time.Second,
-	"403\nX-RateLimit-Remaining: 9\nX-RateLimit-Reset: " + in120s + date: givesUp,
+	"403\nX-RateLimit-Remaining: 0\nX-RateLimit-Reset: " + in120s + "\nX-RateLimit-Resource: core" + date: 120 * time.Second,
+	"403\nX-RateLimit-Remaining: 9\nX-RateLimit-Reset: " + in120s + date:                                  givesUp,
+	"403\nX-RateLimit-Remaining: 0\nX-RateLimit-Reset: 9":                                                 givesUp,
 	"403": givesUp, "404": givesUp, "501": givesUp,
 
 	"429\nRetry-After: 3600": givesUp, "429\nRetry-After: 99999999999999999999": givesUp, "429\nRetry-After: 1e999": givesUp,
@@ -324,6 +325,45 @@ func TestClaimsAreWaitedForAtEveryAttemptAndSettled(t *testing.T) {
 		}
 		if d, _ := tokens.Peek(t.Context(), "k", 0); d.Remaining != 650 {
 			t.Errorf("%d tokens remain", d.Remaining)
+		}
+	})
+}
+
+func TestClaimsCountFromWhenARequestLeaves(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := weir.NewMemory()
+		requests, _ := weir.New(store, "requests", weir.SlidingLog(5, time.Second))
+		tokens, _ := weir.New(store, "tokens", weir.SlidingLog(10_000, time.Hour))
+		server := newScript("429\nRetry-After: 10")
+		transport := retry.NewTransport(server, retry.WithClaims(func(*http.Request) []weir.Claim {
+			return []weir.Claim{requests.Claim("k", 1), tokens.Claim("k", 100)}
+		}))
+		go status(t, transport, "GET")
+		synctest.Wait()
+		hurried, cancel := context.WithTimeout(t.Context(), 5*time.Second)
+		defer cancel()
+		if _, err := call(hurried, transport, "GET", "http://api.test/"); !errors.Is(err, retry.ErrPaused) {
+			t.Error(err)
+		}
+		together(39, func() { status(t, transport, "GET") })
+		for i := 5; i < len(server.times); i++ {
+			if server.times[i]-server.times[i-5] < time.Second-100*time.Millisecond {
+				t.Fatalf("the calls came at %v", server.times)
+			}
+		}
+		if d, _ := tokens.Peek(t.Context(), "k", 0); d.Remaining != 10_000-40*100-1 {
+			t.Errorf("%d tokens remain", d.Remaining)
+		}
+	})
+}
+
+func TestABucketNeedNotBeFullAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server := newScript("200\nX-RateLimit-Limit-Requests: 60\nX-RateLimit-Remaining-Requests: 0\nX-RateLimit-Reset-Requests: 1m0s")
+		transport := retry.NewTransport(server)
+		status(t, transport, "GET")
+		if status(t, transport, "GET"); server.times[1] != 3*time.Second {
+			t.Errorf("the calls came at %v", server.times)
 		}
 	})
 }

@@ -171,6 +171,9 @@ func (p *parser) readOverride(r *Rule, f yamlfile.Fields) {
 		if key.Text() == "" {
 			key.Failf("a key is empty; fill it in or remove it")
 		}
+		if _, err := ParsePrefix(key.Text()); err != nil && len(r.Key) > 1 && r.Key[0].From == FromAddress {
+			key.Failf("an override goes by the first part of the key, which is ip here; put the part that it names first")
+		}
 		o.Keys = append(o.Keys, key.Text())
 		key.Check(r.overrides.add(r.Key[0], key.Text(), o))
 	}
@@ -190,6 +193,9 @@ func readMatch(parent yamlfile.Fields) (m Match) {
 		if !methodForm.MatchString(method) {
 			item.Failf("%q is not a method; for several, write a list such as [GET, POST]", item.Text())
 		}
+		if method == "ANY" || method == "ALL" {
+			item.Failf("to match any method, leave method out")
+		}
 		m.addMethod(method)
 	}
 	for _, item := range items(f, "host") {
@@ -208,6 +214,9 @@ func readMatch(parent yamlfile.Fields) (m Match) {
 	for name, values := range f.Get("header").Pairs {
 		h := HeaderMatch{Name: textproto.CanonicalMIMEHeaderKey(name)}
 		for _, item := range values.List() {
+			if strings.HasPrefix(item.Text(), "*") && item.Text() != "*" && !strings.HasPrefix(item.Text(), "*/") {
+				item.Failf("%q starts with *, and only a final * is a wildcard", item.Text())
+			}
 			h.Values = append(h.Values, item.Text())
 		}
 		if !token.MatchString(name) || len(h.Values) == 0 || h.Name == "Host" {

@@ -54,7 +54,7 @@ func (x *index) roots(m *Match) (roots []*node) {
 		roots = append(roots, child(&x.byHost, strings.TrimPrefix(host, "*")))
 	}
 	for _, h := range m.Headers {
-		if len(roots) > 0 || slices.Contains(h.Values, "*") {
+		if len(roots) > 0 || slices.ContainsFunc(h.Values, isWildcard) {
 			continue
 		}
 		i := slices.IndexFunc(x.byHeader, func(known headerIndex) bool { return known.name == h.Name })

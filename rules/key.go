@@ -44,6 +44,8 @@ func (p KeyPart) String() string {
 	return string(p.From) + ":" + p.Name
 }
 
+var authorization = KeyPart{FromHeader, "Authorization"}
+
 var token = regexp.MustCompile("^[-!#$%&'*+.^_`|~0-9A-Za-z]+$")
 
 // ParseKeyPart reads ip, user, or a source and a name, such as header:X-API-Key.
@@ -184,7 +186,7 @@ func (x *overrideIndex) add(part KeyPart, key string, o *Override) error {
 	if x.byValue == nil {
 		x.byValue, x.byDigest = map[string]*Override{}, map[[sha256.Size]byte]*Override{}
 	}
-	if part == (KeyPart{FromHeader, "Authorization"}) {
+	if part == authorization {
 		key = credential(key)
 	}
 	added := false

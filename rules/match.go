@@ -3,6 +3,7 @@ package rules
 import (
 	"fmt"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -17,13 +18,23 @@ type Match struct {
 	patterns []pattern
 }
 
-// HeaderMatch wants a header to have one of the values. "*" stands for any.
+// HeaderMatch wants a header to have one of the values. A final * stands for any rest.
 type HeaderMatch struct {
 	Name   string
 	Values []string
 }
 
-// String describes the match in words.
+func (h HeaderMatch) fits(got string) bool {
+	return slices.ContainsFunc(h.Values, func(want string) bool {
+		return got == want || isWildcard(want) && strings.HasPrefix(got, want[:len(want)-1])
+	})
+}
+
+func isWildcard(value string) bool { return strings.HasSuffix(value, "*") }
+
+var secretHeader = regexp.MustCompile(`(?i)key|token|auth|secret|cookie`)
+
+// String describes the match in words, with the values of credentials masked.
 func (m Match) String() string {
 	var parts []string
 	add := func(what string, anyOf []string) {
@@ -35,7 +46,13 @@ func (m Match) String() string {
 	add("host", m.Hosts)
 	add("path", m.Paths)
 	for _, h := range m.Headers {
-		add(fmt.Sprintf("header %s:", h.Name), h.Values)
+		values := slices.Clone(h.Values)
+		for i, value := range values {
+			if secretHeader.MatchString(h.Name) && !isWildcard(value) {
+				values[i] = Mask(value)
+			}
+		}
+		add(fmt.Sprintf("header %s:", h.Name), values)
 	}
 	if len(parts) == 0 {
 		return "every request"
@@ -53,7 +70,7 @@ func (m *Match) test(v *view) (pathMatch, bool) {
 		}
 	}
 	for _, h := range m.Headers {
-		if !slices.ContainsFunc(v.values(h.Name), func(got string) bool { return slices.Contains(h.Values, got) || slices.Contains(h.Values, "*") }) {
+		if !slices.ContainsFunc(v.values(h.Name), h.fits) {
 			return pathMatch{}, false
 		}
 	}

@@ -75,8 +75,8 @@ func parsePattern(text string) (p pattern, err error) {
 			p.rest = true
 		case braced && closed && token.MatchString(name) && !strings.HasSuffix(name, "..."):
 			p.segments = append(p.segments, segment)
-		case strings.ContainsAny(segment, "*{}") || segment[0] == ':':
-			return p, fmt.Errorf("path %q has %q; write {name} for one whole segment, and a final /* for the rest", text, segment)
+		case strings.ContainsAny(segment, "*{}<>[]^|\\") || segment[0] == ':' || strings.Contains(segment, ".+") || strings.HasSuffix(segment, ","):
+			return p, fmt.Errorf("path %q has %q; write {name} for one whole segment, a final /* for the rest, and a list for several paths", text, segment)
 		default:
 			p.segments = append(p.segments, strings.ToLower(segment))
 		}

@@ -56,6 +56,7 @@ type Rule struct {
 	Costs     []Cost
 	Overrides []*Override
 
+	set       *Set
 	overrides overrideIndex
 }
 
@@ -104,6 +105,7 @@ func (s settings) newSet() *Set {
 }
 
 func (s *Set) add(r *Rule) {
+	r.set = s
 	s.index.add(int32(len(s.rules)), &r.Match)
 	s.usesPaths = s.usesPaths || len(r.Match.Paths) > 0 || slices.ContainsFunc(r.Costs, func(c Cost) bool { return len(c.Match.Paths) > 0 })
 	s.rules, s.byName[r.Name] = append(s.rules, r), r
@@ -184,12 +186,12 @@ func (s *Set) Claims(claims []weir.Claim, r *Request) []weir.Claim {
 }
 
 func (r *Rule) claim(v *view, path pathMatch) (weir.Claim, bool) {
-	cost := r.Cost
-	for i := range r.Costs {
-		if _, ok := r.Costs[i].Match.test(v); ok {
-			cost = r.Costs[i].Cost
-			break
-		}
+	cost := r.costOf(v)
+	if both := v.paths; both[1] != nil && len(r.Costs) > 0 { // a cheap reading of the path must not discount the other
+		v.paths = [2][]string{both[0]}
+		cost = r.costOf(v)
+		v.paths = [2][]string{both[1]}
+		cost, v.paths = max(cost, r.costOf(v)), both
 	}
 	values := make([]string, 0, 4)
 	for _, part := range r.Key {
@@ -198,20 +200,41 @@ func (r *Rule) claim(v *view, path pathMatch) (weir.Claim, bool) {
 	return r.claimOn(values, v.client, cost)
 }
 
+func (r *Rule) costOf(v *view) int64 {
+	for i := range r.Costs {
+		if _, ok := r.Costs[i].Match.test(v); ok {
+			return r.Costs[i].Cost
+		}
+	}
+	return r.Cost
+}
+
 // ClaimFor is the rule's claim for a key that is given outright, with a value for
-// each part of the rule's key. It is false if an override makes the key unlimited.
-func (r *Rule) ClaimFor(values []string, cost int64) (weir.Claim, bool, error) {
-	if len(r.Key) == 0 {
-		values = nil
-	} else if len(values) != len(r.Key) || slices.Contains(values, "") {
-		return weir.Claim{}, false, fmt.Errorf("rule %q needs a key with a value for each of %v", r.Name, r.Key)
+// each part of the rule's key. If the key is exempt or unlimited, the claim has no limiter.
+func (r *Rule) ClaimFor(values []string, cost int64) (weir.Claim, error) {
+	if len(r.Key) > 0 && (len(values) != len(r.Key) || slices.Contains(values, "")) {
+		return weir.Claim{}, fmt.Errorf("rule %q needs a key with a value for each of %v", r.Name, r.Key)
 	}
 	var c client
-	if i := slices.Index(r.Key, KeyPart{From: FromAddress}); i >= 0 {
-		c = bareClient(values[i])
+	for i, part := range r.Key {
+		if part.From == FromAddress {
+			c = bareClient(values[i])
+		} else if part == authorization {
+			values = slices.Clone(values)
+			values[i] = credential(values[i])
+		}
 	}
-	claim, limited := r.claimOn(values, c, cost)
-	return claim, limited, nil
+	claim, _ := r.claimOn(values, c, cost)
+	if _, exempt := r.set.exempt.find(c.addr); exempt {
+		claim.Limiter = nil
+	}
+	return claim, nil
+}
+
+// ClaimByAddress is the rule's claim for a client that sent none of its key.
+func (r *Rule) ClaimByAddress(address netip.Addr, cost int64) weir.Claim {
+	claim, _ := r.claimOn(make([]string, len(r.Key)), client{addr: address.Unmap()}, cost)
+	return claim
 }
 
 func (r *Rule) claimOn(values []string, c client, cost int64) (weir.Claim, bool) {

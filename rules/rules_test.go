@@ -74,7 +74,7 @@ rules:
   - {name: rest, match: {path: /api/*}, limits: 1/s}
   - {name: item, match: {path: ["/api/items/{id}", /thing], method: [put, DELETE]}, limits: 1/s}
   - {name: host, match: {host: [Example.com, "*.example.org"]}, limits: 1/s}
-  - {name: plan, match: {header: {x-plan: [free, trial], X-Debug: "*"}}, limits: 1/s}
+  - {name: plan, match: {header: {x-plan: [free, "tri*"], X-Debug: "*"}}, limits: 1/s}
 `), name, map[string]string{
 		"GET /api": "rest", "GET /apis": "", "GET /api/../x": "rest",
 		"PUT /api/items/7": "rest,item", "PUT /api/items/a%2Fb": "rest,item", "PUT /api/items": "rest", "DELETE /thing": "item",
@@ -182,13 +182,14 @@ rules:
     key: header:K
     limits: &base [10/s]
     cost: 2
-    costs: [{match: {path: /api/search}, cost: 5}, {match: {method: GET}, cost: 0}]
+    costs: [{match: {path: /api/docs/*}, cost: 0}, {match: {path: /api/search}, cost: 5}, {match: {method: GET}, cost: 0}]
     overrides:
       - {keys: [acme, 007, 203.0.113.9, "sha256:%x"], limits: 100/s}
       - {keys: ours, limits: unlimited}
   - {name: address, match: {path: /ip}, limits: *base, overrides: [{keys: 203.0.113.0/24, limits: 50/s}]}
 `, sha256.Sum256([]byte("secret"))))
 	expect(t, set, func(c weir.Claim) string { return fmt.Sprint(c.Cost, c.Limiter.Limits()) }, map[string]string{
+		"PUT /api/docs/a": "0 [10/s]", "PUT /api/docs/../x": "2 [10/s]",
 		"GET /api/search": "5 [10/s]", "GET /api/x": "0 [10/s]", "PUT /api/x": "2 [10/s]",
 		"PUT /api\nK: acme": "2 [100/s]", "PUT /api\nK: 007": "2 [100/s]", "PUT /api\nK: secret": "2 [100/s]", "PUT /api\nK: ours": "",
 		"GET /ip": "1 [50/s]", "GET /ip\nPeer: 203.0.114.1": "1 [10/s]",
@@ -212,6 +213,8 @@ var badFiles = map[string]string{
 	"limits: [1/s, 2/s]":              "same algorithm and period",
 	"match: {path: login}":            "must start with /",
 	"match: {path: /a/:id}":           "write {name}",
+	"match: {path: /a/<id>}":          "write {name}",
+	"match: {method: ANY}":            "leave method out",
 	"match: {path: /a*}":              "a final /*",
 	"match: {path: /a/{id}}":          "quote a value",
 	"match: {method: GET POST}":       "write a list",

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/netip"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -75,8 +76,10 @@ func (f *checkFlags) httpRequest() (*http.Request, error) {
 		method, target = http.MethodGet, method
 	}
 	r, err := http.NewRequest(strings.ToUpper(method), strings.TrimSpace(target), nil)
-	if err != nil {
-		return nil, fmt.Errorf("--request: %w; write one like 'POST /login'", err)
+	if err != nil || r.URL.Host == "" && !strings.HasPrefix(r.URL.Path, "/") {
+		return nil, fmt.Errorf("--request %q is no request; write one like 'POST /login' or 'GET https://example.com/a'", f.request)
+	} else if _, err := netip.ParseAddr(f.from); err != nil {
+		return nil, fmt.Errorf("--from %q is no address; write one like 203.0.113.9", f.from)
 	}
 	r.RemoteAddr, r.RequestURI = f.from, strings.TrimSpace(target)
 	for _, header := range f.headers {

@@ -66,6 +66,9 @@ func (f *serverFlags) run(cmd *cobra.Command, add func(node) ([]server.Service, 
 	if !ok {
 		return fmt.Errorf("unknown --headers %q; use ietf, x-ratelimit, both or none", f.headers)
 	}
+	if info, err := os.Stat(f.rules.file); err == nil && !info.Mode().IsRegular() {
+		return fmt.Errorf("--rules %s must be a regular file, as it is read again on every change", f.rules.file)
+	}
 	if _, err := f.source(ctx, weir.NewMemory(), false); err != nil { // before anything is bound or locked
 		return err
 	}

@@ -20,6 +20,7 @@ import (
 )
 
 const someRules = `
+exempt: 192.0.2.0/24
 rules:
   - {name: user, match: {path: /user}, key: "header:X-Key", limits: [2/h]}
   - {name: tokens, match: {path: /tokens}, key: none, limits: [100/day token-bucket]}
@@ -47,6 +48,10 @@ func TestTheJSONAPI(t *testing.T) {
 
 	call("check", `{"rule": "pair", "key": ["ann", "203.0.113.9"]}`).has(`"delay_ms":0`)
 	call("check", `{"rule": "pair", "key": ["ann", "::ffff:203.0.113.9"]}`).has("status 200", `"delay_ms":3`)
+
+	call("check", `{"rule": "<b>trial</b>", "key": "ann", "cost": 9}`).has("status 200", `"token":"none"`)
+	call("settle", `{"rule": "<b>trial</b>", "key": "ann", "cost": 1, "token": "none"}`).has("status 204")
+	call("check", `{"rule": "pair", "key": ["ann", "192.0.2.1"], "cost": 9}`).has("status 200")
 
 	const bob = `{"rule": "user", "key": "bob"}`
 	for body, want := range map[string]string{
@@ -88,6 +93,9 @@ func TestTheAdminListener(t *testing.T) {
 	send(t, p.admin+"/v1/lookup", secret).has(`"remaining":0`, `"limit":"2/h"`, "!secret")
 	send(t, p.admin+"/", "rule=user&key=sk_live_supersecret&action=lookup", form, "Sec-Fetch-Site: same-origin").has("<td>in ", "!secret")
 	send(t, p.admin+"/v1/reset", secret).has(`"remaining":2`)
+	send(t, p.addr+"/v1/auth", "", "X-Forwarded-Uri: /user", "X-Forwarded-For: 203.0.113.9")
+	send(t, p.admin+"/v1/lookup", `{"rule": "user", "key": "203.0.113.9"}`).has(`"remaining":1`)
+	send(t, p.admin+"/v1/reset", `{"rule": "user", "key": "203.0.113.9"}`).has(`"remaining":2`)
 	answer{t, p.log()}.has("reset a key", "!secret")
 
 	write(t, file, "rules: [{name: a, limits: 1/mn}]")
@@ -201,7 +209,7 @@ func TestTheProxy(t *testing.T) {
 	defer upstream.Close()
 	args := []string{"proxy", "--upstream", upstream.URL, "--limit", "3/h"}
 	p, behind := startWeir(t, nil, nil, args...), startWeir(t, nil, nil, append(args, "--trusted-proxies", "127.0.0.1")...)
-	send(t, behind.addr+"/", "", "X-Forwarded-For: 203.0.113.9").has("for 203.0.113.9, 127.0.0.1,")
+	send(t, behind.addr+"/", "body", "X-Forwarded-For: 203.0.113.9", "Expect: 100-continue").has("for 203.0.113.9, 127.0.0.1,", "r=2")
 	send(t, p.addr+"/a%2Fb?x=1;y", "", "Host: shop.test", "X-Forwarded-For: 203.0.113.9").has("host shop.test, for 127.0.0.1, uri /a%2Fb?x=1;y", "r=2")
 
 	conn, err := net.Dial("tcp", p.addr)

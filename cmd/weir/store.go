@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"path/filepath"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -44,6 +45,9 @@ type openedStore struct {
 
 // open names the default state file after the server, whose address no other has.
 func (f *storeFlags) open(ctx context.Context, flags *pflag.FlagSet, server ...string) (*openedStore, error) {
+	if ext := filepath.Ext(f.state); ext == ".yaml" || ext == ".yml" {
+		return nil, fmt.Errorf("--state %s looks like a config, and would be moved aside; did you mean --rules?", f.state)
+	}
 	if f.redis == "" {
 		for _, name := range []string{"hybrid", "on-store-error"} {
 			if flags.Changed(name) && flags.Lookup(name).Value.String() != flags.Lookup(name).DefValue {
@@ -72,16 +76,17 @@ func (f *storeFlags) open(ctx context.Context, flags *pflag.FlagSet, server ...s
 func (f *storeFlags) openMemory(name []string) (*openedStore, error) {
 	option := weir.WithMaxBytes(int64(f.maxMemory))
 	unsaved := &openedStore{Store: weir.NewMemory(option), close: func() error { return nil }}
-	path, err := f.state, error(nil)
+	path, patience, err := f.state, time.Duration(0), error(nil)
 	switch path {
 	case "none":
 		return unsaved, nil
 	case "":
 		path, err = statefile.DefaultPath(name...)
+		patience = 15 * time.Second // this server has the address, so whoever holds the file is stopping
 	}
 	var file *statefile.File
 	if err == nil {
-		file, err = statefile.Open(path, option)
+		file, err = statefile.Open(path, patience, option)
 	}
 	switch {
 	case err == nil:

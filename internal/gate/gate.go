@@ -128,9 +128,18 @@ func Settle(ctx context.Context, actual int64, names []string) (err error) {
 }
 
 // Settle corrects the cost of the named limiters' claims, or of all.
-func (p *Passage) Settle(actual int64, names []string) (err error) {
+func (p *Passage) Settle(actual int64, names []string) error {
+	return p.settle(actual, func(c *weir.Claim) bool { return len(names) == 0 || slices.Contains(names, c.Limiter.Name()) })
+}
+
+// Reduce settles the claims that cost more than most to that.
+func (p *Passage) Reduce(most int64) error {
+	return p.settle(most, func(c *weir.Claim) bool { return c.Cost > most })
+}
+
+func (p *Passage) settle(actual int64, chosen func(*weir.Claim) bool) (err error) {
 	for i := range p.Claims {
-		if c := &p.Claims[i]; len(names) == 0 || slices.Contains(names, c.Limiter.Name()) {
+		if c := &p.Claims[i]; chosen(c) {
 			// The work was done, whether or not its client has waited for it.
 			err = errors.Join(err, c.Limiter.Settle(context.WithoutCancel(p.Context), p.each[i], c.Key, c.Cost, actual))
 			if actual >= 0 {

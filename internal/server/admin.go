@@ -7,7 +7,9 @@ import (
 	"errors"
 	"html/template"
 	"log/slog"
+	"math"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/dustin/go-humanize"
@@ -33,7 +35,7 @@ func (s *Server) Admin() http.Handler {
 		mux.Handle(path, s.endpoint(func(w http.ResponseWriter, r *http.Request, c call) {
 			if c.several {
 				fail(w, http.StatusBadRequest, errors.New(`send one key, such as {"rule": "api", "key": "alice"}`))
-			} else if usage, err := s.lookUp(r.Context(), c.claims[0], reset); err != nil {
+			} else if usage, err := s.lookUp(r.Context(), c.wire[0].Rule, c.wire[0].Key, reset); err != nil {
 				fail(w, http.StatusServiceUnavailable, err)
 			} else {
 				body, _ := json.Marshal(usage)
@@ -51,19 +53,36 @@ type usage struct {
 	Limits []Verdict `json:"limits"`
 }
 
-func (s *Server) lookUp(ctx context.Context, c weir.Claim, reset bool) (*usage, error) {
-	u := &usage{Reset: reset, Limits: []Verdict{}}
-	if c.Limiter == nil {
-		return u, nil
+// lookUp takes an address both as a key's value and as the address that stands in
+// for a key that was not sent, and shows the one that has less left.
+func (s *Server) lookUp(ctx context.Context, name string, key []string, reset bool) (*usage, error) {
+	rule, err := s.rules.Current().Rule(name)
+	if err != nil {
+		return nil, err
 	}
-	if rule, err := s.rules.Current().Rule(c.Limiter.Name()); err == nil {
-		u.Key = rule.ShowKey(c.Key)
+	c, err := rule.ClaimFor(key, 1)
+	if err != nil || c.Limiter == nil {
+		return &usage{Limits: []Verdict{}}, err
 	}
-	if reset {
-		if err := c.Limiter.Reset(ctx, c.Key); err != nil {
-			return nil, err
+	claims := []weir.Claim{c}
+	if p, err := rules.ParsePrefix(strings.Join(key, "")); err == nil {
+		claims = append(claims, rule.ClaimByAddress(p.Addr(), 1))
+	}
+	least := int64(math.MaxInt64)
+	for _, claim := range slices.DeleteFunc(claims, func(c weir.Claim) bool { return c.Limiter == nil }) {
+		d, err := claim.Limiter.Peek(ctx, claim.Key, 1)
+		if err == nil && reset {
+			err = claim.Limiter.Reset(ctx, claim.Key)
 		}
-		slog.Info("reset a key", "rule", c.Limiter.Name(), "key", u.Key)
+		if err != nil {
+			return nil, err
+		} else if d.Remaining < least {
+			c, least = claim, d.Remaining
+		}
+	}
+	u := &usage{Key: rule.ShowKey(c.Key), Reset: reset}
+	if reset {
+		slog.Info("reset a key", "rule", rule.Name, "key", u.Key)
 	}
 	for _, limit := range c.Limiter.Limits() {
 		alone, err := weir.New(s.store, c.Limiter.Name(), limit)
@@ -101,12 +120,9 @@ func (s *Server) submitPage(w http.ResponseWriter, r *http.Request) {
 	r.Body = http.MaxBytesReader(w, r.Body, MaxBody)
 	data := pageData{Chosen: r.PostFormValue("rule")}
 	rule, err := s.rules.Current().Rule(data.Chosen)
-	var claim weir.Claim
 	if err == nil {
-		claim, _, err = rule.ClaimFor(strings.SplitN(strings.TrimSpace(r.PostFormValue("key")), " ", len(rule.Key)), 1)
-	}
-	if err == nil {
-		data.Usage, err = s.lookUp(r.Context(), claim, r.PostFormValue("action") == "reset")
+		key := strings.SplitN(strings.TrimSpace(r.PostFormValue("key")), " ", len(rule.Key))
+		data.Usage, err = s.lookUp(r.Context(), rule.Name, key, r.PostFormValue("action") == "reset")
 	}
 	data.Problem = err
 	s.showPage(w, data)

@@ -69,7 +69,7 @@ func (s *Server) resolve(body string) (c call, err error) {
 		if wire.HasCost {
 			cost = wire.Cost
 		}
-		if c.claims[i], _, err = rule.ClaimFor(wire.Key, cost); err != nil {
+		if c.claims[i], err = rule.ClaimFor(wire.Key, cost); err != nil {
 			return c, fmt.Errorf(`%w; send JSON like {"key": "alice"}`, err)
 		}
 	}

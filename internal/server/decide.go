@@ -8,6 +8,10 @@ import (
 	"github.com/weir-go/weir/internal/gate"
 )
 
+// uncharged is the token of a claim that passed without a charge, as under a shadow
+// rule, so that a client can settle every check alike.
+const uncharged = "none"
+
 // decider serves check, peek or charge.
 func (s *Server) decider(mode weir.Mode) func(http.ResponseWriter, *http.Request, call) {
 	return func(w http.ResponseWriter, r *http.Request, c call) {
@@ -40,6 +44,9 @@ func (s *Server) decider(mode weir.Mode) func(http.ResponseWriter, *http.Request
 				own, each = each[0], each[1:]
 				token = claim.Limiter.Token(own, claim.Key, claim.Cost)
 			}
+			if token == "" && d.Allowed && mode == weir.Enforce {
+				token = uncharged
+			}
 			if c.several {
 				verdict.Claims = append(verdict.Claims, Verdict{Decision: own, Token: token})
 			} else {
@@ -63,7 +70,7 @@ func (s *Server) settle(w http.ResponseWriter, r *http.Request, c call) {
 		var err error
 		if !c.wire[i].HasCost {
 			err = errors.New(`the actual cost is missing; send {"key": …, "token": …, "cost": …}`)
-		} else if claim.Limiter != nil {
+		} else if claim.Limiter != nil && c.wire[i].Token != uncharged {
 			decisions[i], estimates[i], err = claim.Limiter.ParseToken(c.wire[i].Token, claim.Key)
 		}
 		if err != nil {

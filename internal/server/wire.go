@@ -77,8 +77,10 @@ func (c *wireClaim) parse(object gjson.Result) (claims gjson.Result, err error) 
 		case name.Str == "cost":
 			c.HasCost = true
 			c.Cost, err = parseCost(value)
-		case name.Str == "claims" && value.IsArray():
-			claims = value
+		case name.Str == "claims":
+			if claims = value; !value.IsArray() {
+				err = errors.New(`"claims" must be a list`)
+			}
 		default:
 			err = fmt.Errorf("%.40q is not a field; use key, rule, cost, token, or a list of claims", name.Str)
 		}

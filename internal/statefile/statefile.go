@@ -54,7 +54,8 @@ type File struct {
 
 // Open locks a file and loads it, if it exists. One that does not load is set
 // aside and reported, and the store starts empty.
-func Open(path string, options ...weir.MemoryOption) (*File, error) {
+// It waits for the lock for as long as patience.
+func Open(path string, patience time.Duration, options ...weir.MemoryOption) (*File, error) {
 	if target, err := filepath.EvalSymlinks(path); err == nil {
 		path = target // so that two names share one lock, and saving keeps the link
 	}
@@ -64,8 +65,9 @@ func Open(path string, options ...weir.MemoryOption) (*File, error) {
 	f := &File{path: path, lock: flock.New(path + ".lock")}
 	err := os.MkdirAll(filepath.Dir(path), 0o700)
 	if err == nil {
-		var locked bool
-		if locked, err = f.lock.TryLock(); err == nil && !locked {
+		ctx, cancel := context.WithTimeout(context.Background(), patience+100*time.Millisecond)
+		defer cancel()
+		if _, err = f.lock.TryLockContext(ctx, 20*time.Millisecond); errors.Is(err, context.DeadlineExceeded) {
 			err = ErrInUse
 		}
 	}
@@ -106,6 +108,7 @@ func (f *File) KeepSaving(ctx context.Context) error {
 	for wait := saveEvery; ; {
 		select {
 		case <-ctx.Done():
+			_ = f.save() // in case the process is killed while requests drain; Close reports a failure
 			return nil
 		case <-time.After(wait):
 		}
