@@ -18,7 +18,7 @@ type clock struct {
 // customClock is a user's clock, held from running backwards.
 type customClock struct {
 	now   func() time.Time
-	epoch time.Time
+	epoch int64 // the Unix second that is time 0
 
 	mu     sync.Mutex
 	latest int64
@@ -34,11 +34,8 @@ func newClock(now func() time.Time) clock {
 		anchor := time.Now()
 		return clock{anchor: anchor, anchorUnix: anchor.UnixNano()}
 	}
-	epoch := time.Unix(0, 0)
-	if start := now(); start.Before(epoch) { // such as the zero Time
-		epoch = start
-	}
-	return clock{custom: &customClock{now: now, epoch: epoch}}
+	// A clock may start before 1970, such as at the zero Time.
+	return clock{custom: &customClock{now: now, epoch: min(now().Unix(), 0)}}
 }
 
 // now also returns how far a custom clock is behind the store's time.
@@ -75,13 +72,15 @@ func (c *clock) skipTo(t int64) {
 const latestTime = 9e18
 
 func (c *customClock) read(t *table.Table) (now int64, lag time.Duration) {
-	reading := max(min(int64(c.now().Sub(c.epoch)), latestTime), 0)
+	clock := c.now()
+	reading := max(min(clock.Unix()-c.epoch, latestTime/1e9), 0)*1e9 + int64(clock.Nanosecond())
 	c.mu.Lock()
 	c.latest = max(c.latest, reading)
 	now = c.latest
 
-	const callsPerSweep, entriesPerCall = 1024, 32 << 10
-	if c.sinceSweep++; c.sweepFrom > 0 || c.sinceSweep >= callsPerSweep && now-c.sweptAt >= int64(time.Second) {
+	// A small table is left to the timer: a replay would free and remake it all the time.
+	const callsPerSweep, entriesPerCall, small = 1024, 32 << 10, 256 << 10
+	if c.sinceSweep++; c.sweepFrom > 0 || c.sinceSweep >= callsPerSweep && now-c.sweptAt >= int64(time.Second) && t.Bytes() > small {
 		c.sweepFrom = t.Sweep(now, c.sweepFrom, entriesPerCall) % table.Shards
 		c.sweptAt, c.sinceSweep = now, 0
 	}

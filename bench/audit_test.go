@@ -103,7 +103,7 @@ func timeAudit(b *testing.B, name, binary, log string, lines int, flags ...strin
 func BenchmarkAudit(b *testing.B) {
 	const lines = 2_000_000
 	binary, log := buildWeir(b), writeLog(b, "combined", lines)
-	timeCommand(b, "cut-sort-uniq", lines, "100000", "sh", "-c", `cut -d' ' -f1 "$0" | LC_ALL=C sort | uniq -c | wc -l`, log)
+	timeCommand(b, "cut-sort-uniq", lines, "100000", "sh", "-c", `cut -d' ' -f1 "$0" | sort | uniq -c | wc -l`, log)
 	timeAudit(b, "weir", binary, log, lines, "--limit", "20/min")
 	timeAudit(b, "weir-suggest", binary, log, lines, "--suggest")
 	timeAudit(b, "weir-compare", binary, log, lines, "--limit", "20/min", "--compare")

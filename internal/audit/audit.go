@@ -43,6 +43,7 @@ type Config struct {
 	// Unset says that the rule's limits only stand in for the suggested ones.
 	Unset bool
 
+	AllPeaks  bool      // as Report.WriteHTML needs
 	Decisions io.Writer // if set, takes a JSON line for each request
 	MaxMemory int64
 }

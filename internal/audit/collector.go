@@ -107,7 +107,7 @@ func sortEvents(events []event) {
 func (c *collector) deal(ctx context.Context, tapeOf []uint8, n int) ([]*tape, error) {
 	tapes := make([]*tape, n)
 	for i := range tapes {
-		tapes[i] = &tape{spill: c.spill}
+		tapes[i] = &tape{spill: c.spill, number: uint8(i)}
 	}
 	var err error
 	if c.spill != nil {
@@ -117,9 +117,6 @@ func (c *collector) deal(ctx context.Context, tapeOf []uint8, n int) ([]*tape, e
 	}
 	tapes = slices.DeleteFunc(tapes, func(t *tape) bool { return t.len == 0 })
 	slices.SortFunc(tapes, func(a, b *tape) int { return b.len - a.len }) // so that no core ends on a long one
-	for i, t := range tapes {
-		t.number = i
-	}
 	return tapes, err
 }
 

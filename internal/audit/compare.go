@@ -45,7 +45,7 @@ func (a *audit) compare(ctx context.Context) error {
 	for _, limit := range limits {
 		log := weir.SlidingLog(limit.Count(), limit.Period())
 		if exact[log] == nil {
-			exact[log] = make([]bitset, len(a.tapes))
+			exact[log] = make([]bitset, manyTapes)
 		}
 		var disagreements atomic.Int64
 		bursts := newPeaks(a, []window{{length: limit.Period()}})

@@ -34,6 +34,22 @@ func newPeaks(a *audit, windows []window) *peaks {
 	return p
 }
 
+// rulePeaks measures each rule over its shortest period: for all subjects if the
+// config asks, and otherwise on the tapes of the given ones.
+func (a *audit) rulePeaks(ctx context.Context, subjects []uint32) (*peaks, error) {
+	windows := make([]window, len(a.registry.rules))
+	for i := range windows {
+		windows[i] = window{length: shortest(a.registry.limitsOf(i)).Period()}
+	}
+	p := newPeaks(a, windows)
+	return p, parallel(ctx, a.tapes, func(ctx context.Context, t *tape) error {
+		if !a.AllPeaks && !slices.ContainsFunc(subjects, func(s uint32) bool { return a.registry.tapeOf[s] == t.number }) {
+			return nil
+		}
+		return p.measure(ctx, t, nil)
+	})
+}
+
 // measure counts a tape's events or, given a set, those in it. A second cursor
 // trails the first by one window, so even a month's takes no memory.
 func (p *peaks) measure(ctx context.Context, t *tape, only bitset) error {

@@ -90,22 +90,21 @@ type reader struct {
 
 	// routes remembers by the hash of a record's values where those repeat, and
 	// otherwise, as with paths, by the hash of its claims.
-	routes     map[xxh3.Uint128]uint32
+	routes     memo
 	byValues   bool
 	mostRoutes int
 }
 
 func (a *audit) newReader(events *collector) *reader {
-	const routeBytes = 48
-	r := &reader{audit: a, events: events, routes: map[xxh3.Uint128]uint32{}, trusting: len(a.Rules.TrustedProxies()) > 0,
-		mostRoutes: int(a.MaxMemory/12/routeBytes) / runtime.GOMAXPROCS(0)}
+	r := &reader{audit: a, events: events, trusting: len(a.Rules.TrustedProxies()) > 0,
+		mostRoutes: int(a.MaxMemory/12/memoBytes) / runtime.GOMAXPROCS(0)}
 	r.request.Header, r.request.Field = &r.attributes, r.attributes.named
 	return r
 }
 
 func (r *reader) begin(file int, fields []accesslog.Field) {
 	if !slices.Equal(fields, r.attributes.fields) {
-		clear(r.routes)
+		r.routes.clear()
 	}
 	r.file, r.attributes.fields, r.byValues = file, fields, !slices.Contains(fields, pathField)
 }
@@ -142,18 +141,18 @@ func appendText[T string | []byte](b []byte, text T) []byte {
 }
 
 func (r *reader) route(values [][]byte) (uint32, error) {
-	var memo xxh3.Uint128
+	var hash xxh3.Uint128
 	if r.byValues {
 		if len(values) == 1 {
-			memo = xxh3.Hash128(values[0])
+			hash = xxh3.Hash128(values[0])
 		} else {
 			r.text = r.text[:0]
 			for _, value := range values {
 				r.text = appendText(r.text, value)
 			}
-			memo = xxh3.Hash128(r.text)
+			hash = xxh3.Hash128(r.text)
 		}
-		if route, ok := r.routes[memo]; ok {
+		if route, ok := r.routes.get(hash); ok {
 			return route, nil
 		}
 	}
@@ -171,15 +170,15 @@ func (r *reader) route(values [][]byte) (uint32, error) {
 	}
 	if !r.byValues {
 		r.text = appendText(r.text, client)
-		memo = xxh3.Hash128(r.text)
-		if route, ok := r.routes[memo]; ok {
+		hash = xxh3.Hash128(r.text)
+		if route, ok := r.routes.get(hash); ok {
 			return route, nil
 		}
 	}
 	route, err := r.registry.route(xxh3.Hash128(r.text[:claimed]), client, r.claims)
-	if len(r.routes) >= r.mostRoutes {
-		clear(r.routes)
+	if r.routes.len >= r.mostRoutes {
+		r.routes.clear()
 	}
-	r.routes[memo] = route
+	r.routes.put(hash, route)
 	return route, err
 }

@@ -2,7 +2,6 @@ package audit
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"sync"
 
@@ -25,9 +24,11 @@ type registry struct {
 	routes   []route
 	claims   []claim
 	clients  int64
-	known    map[xxh3.Uint128]uint32 // subjects, routes and clients, by hashes under different seeds
+	known    memo // subjects, routes and clients, by hashes under different seeds
 
 	bytes, mostBytes int64
+
+	tapeOf []uint8 // by subject
 }
 
 type plan struct {
@@ -53,7 +54,7 @@ type claim struct {
 }
 
 func newRegistry(config Config) *registry {
-	r := &registry{rules: config.Rules.Rules(), planOf: map[*weir.Limiter]int32{}, known: map[xxh3.Uint128]uint32{}, mostBytes: config.MaxMemory / 2}
+	r := &registry{rules: config.Rules.Rules(), planOf: map[*weir.Limiter]int32{}, mostBytes: config.MaxMemory / 2}
 	for i, rule := range r.rules {
 		limiters := []*weir.Limiter{rule.Limiter}
 		for _, o := range rule.Overrides {
@@ -73,10 +74,11 @@ const entryBytes = 100
 
 // intern returns the number of a hash, which is next if it is new. It needs r.mu.
 func (r *registry) intern(hash xxh3.Uint128, next, bytes int) (id uint32, added bool) {
-	id, ok := r.known[hash]
+	id, ok := r.known.get(hash)
 	if !ok {
 		id = uint32(next)
-		r.known[hash], r.bytes = id, r.bytes+entryBytes+int64(bytes)
+		r.known.put(hash, id)
+		r.bytes += entryBytes + int64(bytes)
 	}
 	return id, !ok
 }
@@ -129,7 +131,7 @@ func (r *registry) show(subject uint32) string {
 // partition gives each route one of n tapes, so that routes which share a subject,
 // however indirectly, share a tape. It ends the interning.
 func (r *registry) partition(n int) (tapeOf []uint8) {
-	r.known = nil
+	r.known = memo{}
 	parent := make([]uint32, len(r.subjects))
 	for i := range parent {
 		parent[i] = uint32(i)
@@ -147,10 +149,13 @@ func (r *registry) partition(n int) (tapeOf []uint8) {
 		}
 	}
 	// Neighbouring subjects share a tape, so that two cores do not write to one cache line.
-	tapeOf = slices.Grow(tapeOf, len(r.routes))[:len(r.routes)]
+	r.tapeOf, tapeOf = make([]uint8, len(parent)), make([]uint8, len(r.routes))
+	for s := range r.tapeOf {
+		r.tapeOf[s] = uint8(int(root(uint32(s))) / min(1+len(parent)/256, 32) % n)
+	}
 	for route := range tapeOf {
 		if claims := r.claimsOf(uint32(route)); len(claims) > 0 {
-			tapeOf[route] = uint8(int(root(claims[0].subject)) / min(1+len(parent)/256, 32) % n)
+			tapeOf[route] = r.tapeOf[claims[0].subject]
 		}
 	}
 	return tapeOf

@@ -2,6 +2,7 @@ package audit
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/json"
 	"sync"
@@ -61,12 +62,6 @@ func (a *audit) replayRules(ctx context.Context) error {
 	all, subjects := a.newOutcome(), make([]subjectTally, len(a.registry.subjects))
 	decisions := bufio.NewWriterSize(a.Decisions, 64<<10)
 	encoder := json.NewEncoder(decisions)
-	// A rule's peak is over its shortest period.
-	windows := make([]window, len(a.registry.rules))
-	for i := range windows {
-		windows[i] = window{length: shortest(a.registry.limitsOf(i)).Period()}
-	}
-	peaks := newPeaks(a, windows)
 
 	err := parallel(ctx, a.tapes, func(ctx context.Context, t *tape) error {
 		o, p := a.newOutcome(), a.newPlayer()
@@ -83,13 +78,12 @@ func (a *audit) replayRules(ctx context.Context) error {
 		mu.Lock()
 		all.add(o)
 		mu.Unlock()
-		return peaks.measure(ctx, t, nil)
+		return nil
 	})
 	if err != nil {
 		return err
 	}
-	a.summarise(all, subjects, peaks)
-	return decisions.Flush()
+	return cmp.Or(decisions.Flush(), a.summarise(ctx, all, subjects))
 }
 
 func (o *outcome) note(p *player, e *event, claims []claim, d *weir.Decision, subjects []subjectTally) {

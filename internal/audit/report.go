@@ -2,6 +2,7 @@ package audit
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 	"time"
@@ -113,28 +114,31 @@ func (r *Report) count(file, format string, tally accesslog.Tally) error {
 	return nil
 }
 
-func (a *audit) summarise(o *outcome, subjects []subjectTally, peaks *peaks) {
-	const shown = 10
+func (a *audit) summarise(ctx context.Context, o *outcome, subjects []subjectTally) error {
+	most := a.mostRefused(subjects)
+	peaks, err := a.rulePeaks(ctx, slices.Concat(most...))
+	if err != nil {
+		return err
+	}
 	r, registry := a.report, a.registry
 	r.Allowed, r.Refused, r.From, r.To, r.timeline = r.Requests-o.refused, o.refused, utc(a.first), utc(a.last), o.timeline
 	if r.Clients = registry.clients; a.ByKey {
 		r.Clients = int64(len(subjects))
 	}
 	r.Rules = make([]RuleReport, len(registry.rules))
-	affected := make([][]uint32, len(registry.rules))
 	for s, tally := range subjects {
-		i := registry.ruleOf(uint32(s))
-		rule := &r.Rules[i]
+		rule := &r.Rules[registry.ruleOf(uint32(s))]
 		rule.Clients, rule.Requests, rule.Refused = rule.Clients+1, rule.Requests+tally.requests, rule.Refused+tally.refused
-		if rule.peaks = append(rule.peaks, peaks.of[s].peak); tally.refused > 0 {
-			affected[i] = append(affected[i], uint32(s))
+		rule.ClientsAffected += min(tally.refused, 1)
+		if a.AllPeaks {
+			rule.peaks = append(rule.peaks, peaks.of[s].peak)
 		}
 	}
 	var first *refusal
 	for i, rule := range registry.rules {
 		report, tally := &r.Rules[i], o.rules[i]
 		report.Name, report.Shadow, report.Limits = rule.Name, rule.Shadow, registry.limitsOf(i)
-		report.Allowed, report.ClientsAffected, report.PeakWindow = tally.allowed, int64(len(affected[i])), explain.Span(peaks.windows[i].length)
+		report.Allowed, report.PeakWindow = tally.allowed, explain.Span(peaks.windows[i].length)
 		if report.FirstRefusal = a.place(tally.first); !rule.Shadow {
 			first = earlier(first, tally.first)
 		}
@@ -142,18 +146,33 @@ func (a *audit) summarise(o *outcome, subjects []subjectTally, peaks *peaks) {
 			mean := time.Duration(tally.delay / float64(tally.delayed))
 			report.Queue = &Queue{tally.delayed, gate.RoundUp(mean, time.Millisecond), gate.RoundUp(tally.longest, time.Millisecond)}
 		}
-		slices.SortFunc(affected[i], func(x, y uint32) int {
-			if order := cmp.Compare(subjects[y].refused, subjects[x].refused); order != 0 {
-				return order
-			}
-			return cmp.Compare(registry.subjects[x].key, registry.subjects[y].key)
-		})
 		report.MostRefused = []Client{}
-		for _, s := range affected[i][:min(len(affected[i]), shown)] {
+		for _, s := range most[i] {
 			report.MostRefused = append(report.MostRefused, Client{registry.show(s), subjects[s].requests, subjects[s].refused, peaks.of[s].peak})
 		}
 	}
 	r.FirstRefusal = a.place(first)
+	return nil
+}
+
+// mostRefused has the ten subjects of each rule that were refused most.
+func (a *audit) mostRefused(subjects []subjectTally) [][]uint32 {
+	const shown = 10
+	most := make([][]uint32, len(a.registry.rules))
+	order := func(x, y uint32) int {
+		if order := cmp.Compare(subjects[y].refused, subjects[x].refused); order != 0 {
+			return order
+		}
+		return cmp.Compare(a.registry.subjects[x].key, a.registry.subjects[y].key)
+	}
+	for s, tally := range subjects {
+		if tally.refused > 0 {
+			top := &most[a.registry.ruleOf(uint32(s))]
+			i, _ := slices.BinarySearchFunc(*top, uint32(s), order)
+			*top = slices.Insert(*top, i, uint32(s))[:min(len(*top)+1, shown)]
+		}
+	}
+	return most
 }
 
 func (a *audit) place(r *refusal) *Refusal {

@@ -15,7 +15,7 @@ type tape struct {
 	spill  *spill
 	pages  []page
 	len    int
-	number int
+	number uint8
 }
 
 type page struct{ offset, events int64 }

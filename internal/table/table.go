@@ -149,6 +149,9 @@ func (t *Table) account(bytes int64) {
 	}
 }
 
+// Bytes is what the keys take.
+func (t *Table) Bytes() int64 { return t.bytes.Load() }
+
 // Stats counts the keys held, their bytes, and the keys evicted at the cap.
 func (t *Table) Stats() (keys, bytes, evicted int64) {
 	for i := range t.shards {
