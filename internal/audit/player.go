@@ -25,7 +25,7 @@ type player struct {
 func (a *audit) newPlayer(limits ...weir.Limit) *player {
 	p := &player{audit: a, limiters: make([]*weir.Limiter, len(a.registry.plans))}
 	p.store = weir.NewMemory(weir.WithClock(func() time.Time { return time.Unix(0, p.now) }),
-		weir.WithMaxBytes(a.MaxMemory/4/int64(min(runtime.GOMAXPROCS(0), len(a.tapes)))))
+		weir.WithMaxBytes(max(a.MaxMemory/4/int64(min(runtime.GOMAXPROCS(0), len(a.tapes))), 1<<20)))
 	p.limitsOf = func(plan int32) []weir.Limit {
 		if len(limits) > 0 {
 			return limits
