@@ -65,6 +65,9 @@ func (d Decision) Label() string {
 	return d.basis.meter.label
 }
 
+// Charged reports whether the decision recorded its cost, and so can be settled.
+func (d Decision) Charged() bool { return d.charged }
+
 // Time is when the decision was made, on the store's clock.
 func (d Decision) Time() time.Time { return time.Unix(0, d.at) }
 

@@ -3,7 +3,6 @@ package bench
 import (
 	"bufio"
 	"bytes"
-	"context"
 	"fmt"
 	"io"
 	"log/slog"
@@ -90,14 +89,15 @@ func BenchmarkRules(b *testing.B) {
 // listen serves a handler with the settings of weir serve, or with those of weir proxy.
 func listen(b *testing.B, h func(*server.Listener) http.Handler, streaming bool) string {
 	l := must(server.Listen("listen", "", "127.0.0.1:0", server.Access{}))
-	ctx, stop := context.WithCancel(ctx)
-	done := make(chan error)
-	go func() { done <- l.HTTP(h(l), streaming)(ctx) }()
-	b.Cleanup(func() {
-		stop()
-		<-done
-	})
+	background(b, l.HTTP(h(l), streaming))
 	return l.Addr().String()
+}
+
+// background runs a service until the test ends.
+func background(t testing.TB, service server.Service) {
+	done := make(chan error)
+	go func() { done <- service(t.Context()) }()
+	t.Cleanup(func() { <-done })
 }
 
 // hammer sends prepared requests over 64 connections. It is as light as a client can

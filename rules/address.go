@@ -102,7 +102,7 @@ func (s *Set) client(peer string, lines []string) client {
 }
 
 func (s *Set) warnOfProxy(peer netip.Addr) {
-	if peer.IsPrivate() || peer.IsLoopback() {
+	if s.warning != nil && (peer.IsPrivate() || peer.IsLoopback()) {
 		s.warning.Do(func() {
 			slog.Warn("X-Forwarded-For is ignored from a peer that is not trusted, so all clients behind it share one limit; "+
 				"if it is your proxy, add it to trusted_proxies, --trusted-proxies or TrustProxies", "peer", peer)

@@ -17,6 +17,7 @@
 package rules
 
 import (
+	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -33,7 +34,7 @@ const DefaultName = "default"
 type Source interface{ Current() *Set }
 
 // Set is a list of rules, bound to a store. It does not change, and is safe for
-// concurrent use.
+// concurrent use. The zero Set limits nothing.
 type Set struct {
 	rules  []*Rule
 	byName map[string]*Rule
@@ -150,7 +151,9 @@ func (s *Set) Rule(name string) (*Rule, error) {
 	for _, r := range s.rules[:min(len(s.rules), shown)] {
 		names = append(names, r.Name)
 	}
-	if name == "" {
+	if len(names) == 0 {
+		return nil, errors.New("there are no rules")
+	} else if name == "" {
 		return nil, fmt.Errorf("no rule is named; name one of %s", strings.Join(names, ", "))
 	}
 	return nil, fmt.Errorf("unknown rule %.80q; use one of %s", name, strings.Join(names, ", "))

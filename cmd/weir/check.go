@@ -16,6 +16,7 @@ import (
 
 type checkFlags struct {
 	rules               ruleFlags
+	envoy               envoyFlags
 	keys                int64
 	request, from, user string
 	headers             []string
@@ -33,6 +34,7 @@ func checkCommand() *cobra.Command {
 	}
 	flags := cmd.Flags()
 	f.rules.register(flags)
+	f.envoy.register(flags)
 	flags.Int64Var(&f.keys, "keys", 100_000, "the number of keys to size memory for")
 	flags.StringVar(&f.request, "request", "", "show the rules that a request would meet, such as 'GET https://example.com/api/x'")
 	flags.StringVar(&f.from, "from", "203.0.113.1", "that request's peer address")
@@ -44,6 +46,11 @@ func checkCommand() *cobra.Command {
 func (f *checkFlags) run(cmd *cobra.Command, _ []string) error {
 	if f.keys < 1 {
 		return errors.New("--keys must be 1 or more")
+	}
+	if f.envoy.path != "" {
+		if err := f.envoy.explain(cmd.OutOrStdout(), f.keys); err != nil || !f.rules.given() {
+			return err
+		}
 	}
 	set, err := f.rules.load(weir.NewMemory())
 	if err != nil {

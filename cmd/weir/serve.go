@@ -23,6 +23,7 @@ type serverFlags struct {
 	store   storeFlags
 	shadow  bool
 	headers string
+	envoy   envoyFlags // serve alone has these
 
 	listen, adminListen          string
 	access, adminAccess          server.Access
@@ -57,11 +58,13 @@ type node struct {
 	*server.Server
 	listener *server.Listener
 	store    weir.Store
+	flags    *serverFlags
 }
 
 // run starts what serve and proxy share, and beside it the services that they add.
 func (f *serverFlags) run(cmd *cobra.Command, add func(node) ([]server.Service, error)) (err error) {
 	ctx := cmd.Context()
+	signal.Ignore(syscall.SIGHUP) // unless there is a file to reload
 	headers, ok := headerStyles[f.headers]
 	if !ok {
 		return fmt.Errorf("unknown --headers %q; use ietf, x-ratelimit, both or none", f.headers)
@@ -91,7 +94,7 @@ func (f *serverFlags) run(cmd *cobra.Command, add func(node) ([]server.Service, 
 	}
 
 	s := server.New(ctx, store.Store, source, headers)
-	services, err := add(node{s, listener, store.Store})
+	services, err := add(node{s, listener, store.Store, f})
 	if err != nil {
 		return err
 	}
@@ -110,8 +113,9 @@ func (f *serverFlags) source(ctx context.Context, store weir.Store, watch bool) 
 	if f.shadow {
 		more = append(more, rules.Shadow())
 	}
-	if !watch || f.rules.file == "" {
-		signal.Ignore(syscall.SIGHUP)
+	if !f.rules.given() && f.envoy.path != "" {
+		return new(rules.Set), nil
+	} else if !watch || f.rules.file == "" {
 		return f.rules.load(store, more...)
 	}
 	options, err := f.rules.options()
@@ -140,14 +144,21 @@ func serveCommand() *cobra.Command {
 	var f serverFlags
 	cmd := &cobra.Command{
 		Use:   "serve",
-		Short: "Answer decisions: a JSON API, and forward auth for nginx, Caddy and Traefik",
+		Short: "Answer decisions: a JSON API, forward auth, and Envoy's rate limit service",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return f.run(cmd, func(n node) ([]server.Service, error) {
-				return []server.Service{n.listener.HTTP(n.listener.KeepOutPages(n.Decisions(), false), false)}, nil
+				mux := n.Decisions()
+				services := []server.Service{n.listener.HTTP(n.listener.KeepOutPages(mux, false), false)}
+				if f.envoy.path == "" {
+					return services, nil
+				}
+				service, err := f.envoy.serve(cmd.Context(), n, mux)
+				return append(services, service), err
 			})
 		},
 	}
 	f.register(cmd)
+	f.envoy.registerServing(cmd.Flags())
 	return cmd
 }
 

@@ -104,12 +104,13 @@ func (s *Log) retireNewest() {
 }
 
 // Refund gives back up to amount of a cost recorded at, if its entry still counts.
+// A time after every entry stands for the newest.
 func (s *Log) Refund(p *Params, now, amount, at int64) {
 	if now >= s.first {
 		s.expire(now)
 	}
-	expiry := p.ExpiryOf(at)
-	if expiry <= now || expiry > s.last {
+	expiry := min(p.ExpiryOf(at), s.last)
+	if expiry <= now {
 		return
 	}
 	if taken, found := s.older.reduce(expiry, amount); found {

@@ -107,11 +107,8 @@ func (c impatientConn) Write(b []byte) (int, error) {
 // CloseWrite is used by net/http, and for upgraded connections.
 func (c impatientConn) CloseWrite() error { return c.Conn.(*net.TCPConn).CloseWrite() }
 
-// TLS is nil for a plain listener.
-func (l *Listener) TLS() *tls.Config { return l.tls }
-
-// Admits reports whether an Authorization value, or a bare token, is the listener's.
-func (l *Listener) Admits(presented string) bool {
+// admits reports whether an Authorization value, or a bare token, is the listener's.
+func (l *Listener) admits(presented string) bool {
 	if l.token == nil {
 		return true
 	}
@@ -129,9 +126,9 @@ func (l *Listener) guard(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		_, password, _ := r.BasicAuth() // which is how a browser can send it
 		switch {
-		case l.Admits(r.Header.Get(tokenHeader)):
+		case l.admits(r.Header.Get(tokenHeader)):
 			r.Header.Del(tokenHeader)
-		case l.Admits(r.Header.Get("Authorization")) || l.Admits(password):
+		case l.admits(r.Header.Get("Authorization")) || l.admits(password):
 			r.Header.Del("Authorization")
 		case r.Method == http.MethodGet && (r.RequestURI == "/healthz" || r.RequestURI == "/healthcheck"):
 			healthy(w, r)

@@ -34,7 +34,9 @@ func newMetrics(s *Server) *metrics {
 }
 
 // Register adds to the metrics.
-func (s *Server) Register(c prometheus.Collector) { s.metrics.MustRegister(c) }
+func (s *Server) Register(collect func(chan<- prometheus.Metric)) {
+	s.metrics.MustRegister(unchecked(collect))
+}
 
 func (m *metrics) collect(out chan<- prometheus.Metric) {
 	s := m.server

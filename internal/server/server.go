@@ -52,11 +52,12 @@ func (s *Server) Decisions() *http.ServeMux {
 	mux.Handle("/v1/auth", s.forwardAuth(httplimit.Refuse))
 	mux.Handle("/v1/auth/nginx", s.forwardAuth(refuseForNginx))
 	mux.HandleFunc("GET /healthz", healthy)
+	mux.HandleFunc("/healthcheck", healthy) // as Envoy's service names it
 	return mux
 }
 
 // healthy does not depend on Redis: without it the server still decides.
-func healthy(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte("ok\n")) }
+func healthy(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte("OK")) }
 
 // Service serves until its context ends, and then stops gracefully.
 type Service func(ctx context.Context) error

@@ -51,7 +51,7 @@ type Node struct {
 	file *File
 	node *yaml.Node
 	name string // of its field
-	line int
+	line int    // where it stands or, if it is absent, where its parent does
 }
 
 var syntaxLine = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
@@ -99,13 +99,10 @@ func (n Node) child(name string, node *yaml.Node) Node {
 // Set reports whether the node has a value, and nothing has failed.
 func (n Node) Set() bool { return n.node != nil && n.file.err == nil }
 
-// Line is where the node stands or, if it is absent, where its parent does.
-func (n Node) Line() int { return n.line }
-
 // Failf records an error at the node, unless there is an earlier one.
 func (n Node) Failf(format string, args ...any) {
 	if n.file.err == nil {
-		n.file.err = fmt.Errorf("%s:%d: %w", n.file.name, n.line, fmt.Errorf(format, args...))
+		n.file.err = fmt.Errorf("%s: %w", n.Place(), fmt.Errorf(format, args...))
 	}
 }
 
@@ -158,6 +155,15 @@ func (n Node) Whole(most int64) int64 {
 
 // IsList reports whether the node is written as a list.
 func (n Node) IsList() bool { return n.Set() && n.node.Kind == yaml.SequenceNode }
+
+// IsMapping reports whether the node is written as fields.
+func (n Node) IsMapping() bool { return n.Set() && n.node.Kind == yaml.MappingNode }
+
+// IsFloat reports whether YAML reads the node as a number with a fraction or an exponent.
+func (n Node) IsFloat() bool { return n.Set() && n.node.Tag == "!!float" }
+
+// Place is the node's file and line.
+func (n Node) Place() string { return fmt.Sprintf("%s:%d", n.file.name, n.line) }
 
 // List is the items of a list. A single value counts as a list of one.
 func (n Node) List() (items []Node) {

@@ -145,8 +145,8 @@ kinds[4] = function()
   local function amenders()
     local function refund(s, l, now, amount, at)
       now = step(s, l, now, 0, PEEK)
-      local expiry = expiryOf(l, at)
-      if expiry <= now or expiry > s.last then
+      local expiry = math.min(expiryOf(l, at), s.last)
+      if expiry <= now then
         return
       end
       local i, before = search(s, expiry - 1, 0), 0

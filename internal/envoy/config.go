@@ -1,0 +1,245 @@
+package envoy
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/types/known/structpb"
+
+	"github.com/weir-go/weir"
+	"github.com/weir-go/weir/internal/reload"
+	"github.com/weir-go/weir/internal/yamlfile"
+)
+
+// deepest bounds nesting, which an alias could otherwise make endless.
+const deepest = 32
+
+// Config is the descriptor trees of some domains, bound to a store.
+type Config struct {
+	domains map[string]*node
+	// Warnings are about fields that are valid somewhere, but mean nothing where they
+	// stand. Envoy's own service passes over those, so they are no error.
+	Warnings []string
+}
+
+// Read reads a file, or every file below a folder that is not hidden or a backup.
+func Read(path string) (reload.Files, error) {
+	files := reload.Files{}
+	if err := readInto(files, path, 0); err != nil {
+		return nil, err
+	} else if len(files) == 0 {
+		return nil, fmt.Errorf("%s holds no config; add a YAML file with a domain and its descriptors", path)
+	}
+	return files, nil
+}
+
+// readInto follows links, as a mounted ConfigMap is made of them.
+func readInto(files reload.Files, path string, depth int) error {
+	if info, err := os.Stat(path); err != nil || !info.IsDir() {
+		data, err := yamlfile.Read(path)
+		files[path] = string(data)
+		return err
+	} else if depth > 8 {
+		return fmt.Errorf("%s is nested too deeply; look for a link that leads in a circle", path)
+	}
+	entries, err := os.ReadDir(path)
+	for _, entry := range entries {
+		if name := entry.Name(); err == nil && name[0] != '.' && !strings.HasSuffix(name, "~") {
+			err = readInto(files, filepath.Join(path, name), depth+1)
+		}
+	}
+	return err
+}
+
+type parser struct {
+	*Config
+	store  weir.Store
+	domain string
+}
+
+// Parse reads files of one domain each. With merge, several may share a domain.
+func Parse(store weir.Store, files reload.Files, merge bool) (*Config, error) {
+	p := parser{Config: &Config{domains: map[string]*node{}}, store: store}
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		file, root := yamlfile.Parse(name, []byte(files[name]))
+		f := p.fields(root, rootFields)
+		domain := f.Get("domain")
+		if p.domain = text(domain); p.domain == "" {
+			domain.Failf("the domain is missing or empty; start the file with domain: NAME")
+		} else if p.domains[p.domain] == nil {
+			p.domains[p.domain] = &node{name: p.domain}
+		} else if !merge {
+			domain.Failf("domain %q is in another file too; keep one, or pass --envoy-merge-domains", p.domain)
+		}
+		if p.children(p.domains[p.domain], f.Get("descriptors"), 0); file.Err() != nil {
+			return nil, file.Err()
+		}
+	}
+	return p.Config, nil
+}
+
+var (
+	rootFields  = []string{"domain", "descriptors"}
+	nodeFields  = []string{"key", "value", "rate_limit", "descriptors", "shadow_mode", "quota_mode", "share_threshold", "detailed_metric", "value_to_metric", "metadata"}
+	limitFields = []string{"unit", "requests_per_unit", "unlimited", "name", "replaces", "limits"}
+	anyField    = slices.Concat(rootFields, nodeFields, limitFields[:len(limitFields)-1])
+)
+
+func (p *parser) fields(n yamlfile.Node, own []string) yamlfile.Fields {
+	allowed := own
+	for name, value := range n.Pairs {
+		if !slices.Contains(own, name) && slices.Contains(anyField, name) {
+			allowed = append(slices.Clone(allowed), name)
+			p.Warnings = append(p.Warnings, fmt.Sprintf("%s: %s has no effect at this level; check its indentation", value.Place(), name))
+			if name != "metadata" {
+				checkIgnored(value, 0)
+			}
+		}
+	}
+	return n.Fields(allowed...)
+}
+
+// checkIgnored holds what is passed over to the same rules as the rest.
+func checkIgnored(n yamlfile.Node, depth int) {
+	if !n.IsList() && !n.IsMapping() {
+		text(n)
+		return
+	}
+	for _, item := range n.List() {
+		if item.Fields(anyField...); depth > deepest {
+			item.Failf("nested more than %d deep", deepest)
+		}
+		for name, value := range item.Pairs {
+			if name != "metadata" {
+				checkIgnored(value, depth+1)
+			}
+		}
+	}
+}
+
+func text(n yamlfile.Node) string {
+	if n.IsFloat() {
+		n.Failf("%s is a number with a fraction; if it is text, quote it", n.Text())
+	}
+	return n.Text()
+}
+
+func list(n yamlfile.Node, name string) []yamlfile.Node {
+	if n.Set() && !n.IsList() {
+		n.Failf("%s must be a list; start each item with a dash", name)
+	}
+	return n.List()
+}
+
+func (p *parser) children(parent *node, descriptors yamlfile.Node, depth int) {
+	for _, item := range list(descriptors, "descriptors") {
+		f := p.fields(item, nodeFields)
+		n := &node{
+			entry:  entry{text(f.Get("key")), text(f.Get("value"))},
+			shadow: yamlfile.Decode[bool](f.Get("shadow_mode")), quota: yamlfile.Decode[bool](f.Get("quota_mode")),
+			shared: yamlfile.Decode[bool](f.Get("share_threshold")), detailed: yamlfile.Decode[bool](f.Get("detailed_metric")),
+			valueInMetric: yamlfile.Decode[bool](f.Get("value_to_metric")), metadata: metadata(f.Get("metadata")),
+		}
+		n.name = parent.name + "." + n.joined()
+		switch {
+		case !item.Set():
+			return
+		case n.key == "":
+			item.Failf("a descriptor's key is missing or empty")
+		case depth >= deepest:
+			item.Failf("descriptors are nested more than %d deep", deepest)
+		case n.shared && !strings.Contains(n.joined(), "*"):
+			f.Get("share_threshold").Failf("share_threshold needs a value with a *")
+		case !parent.add(n):
+			item.Failf("descriptor %q is given twice; keep one", n.name)
+		}
+		if limit := f.Get("rate_limit"); limit.Set() {
+			n.limit = p.limit(p.fields(limit, limitFields))
+		}
+		p.children(n, f.Get("descriptors"), depth+1)
+	}
+}
+
+func (p *parser) limit(f yamlfile.Fields) *limit {
+	l := &limit{name: text(f.Get("name"))}
+	for _, item := range list(f.Get("replaces"), "replaces") {
+		name := text(p.fields(item, []string{"name"}).Get("name"))
+		if l.replaces = append(l.replaces, name); name == "" || name == l.name {
+			item.Failf("replaces needs the name of another limit, such as - name: other")
+		}
+	}
+	count, unitName := f.Get("requests_per_unit"), text(f.Get("unit"))
+	if count.IsFloat() {
+		count.Whole(math.MaxUint32)
+	}
+	limits, hasUnit := []weir.Limit{weir.FixedWindow(int64(yamlfile.Decode[uint32](count)), unitLength(unitName))}, unitLength(unitName) != 0
+	switch unlimited := yamlfile.Decode[bool](f.Get("unlimited")); {
+	case unlimited && (hasUnit || f.Has("limits")):
+		f.Get("unlimited").Failf("an unlimited descriptor has no unit or limits; remove one or the other")
+	case unlimited:
+		return l
+	case f.Has("limits") && (f.Has("unit") || count.Set()):
+		f.Get("limits").Failf("limits takes the place of unit and requests_per_unit; remove one or the other")
+	case f.Has("limits"):
+		limits = ownLimits(f.Get("limits"))
+	case !hasUnit:
+		f.Get("unit").Failf("unit %q is not valid; use second, minute, hour, day, week, month or year", unitName)
+	}
+	var err error
+	l.limiter, err = newLimiter(p.store, p.domain, limits...)
+	f.Check(err)
+	return l
+}
+
+// newLimiter has a name that no rule of a rule file is likely to have.
+func newLimiter(store weir.Store, domain string, limits ...weir.Limit) (*weir.Limiter, error) {
+	return weir.New(store, "envoy:"+domain, limits...)
+}
+
+func ownLimits(texts yamlfile.Node) (limits []weir.Limit) {
+	for _, item := range texts.List() {
+		l, err := weir.ParseLimit(item.Text())
+		if item.Check(err); l.Algorithm() == weir.AlgorithmLeakyBucket {
+			item.Failf("Envoy cannot hold a request for its turn in a leaky-bucket; use token-bucket")
+		}
+		limits = append(limits, l)
+	}
+	return limits
+}
+
+func metadata(n yamlfile.Node) *structpb.Struct {
+	if !n.Set() {
+		return nil
+	}
+	s, err := structpb.NewStruct(withTextKeys(yamlfile.Decode[map[string]any](n)).(map[string]any))
+	n.Check(err)
+	return s
+}
+
+// withTextKeys is for metadata, which is free-form.
+func withTextKeys(value any) any {
+	switch v := value.(type) {
+	case map[any]any:
+		converted := map[string]any{}
+		for key, item := range v {
+			converted[fmt.Sprint(key)] = item
+		}
+		return withTextKeys(converted)
+	case map[string]any:
+		for key, item := range v {
+			v[key] = withTextKeys(item)
+		}
+	case []any:
+		for i, item := range v {
+			v[i] = withTextKeys(item)
+		}
+	case fmt.Stringer: // a date
+		return v.String()
+	}
+	return value
+}

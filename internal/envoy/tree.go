@@ -1,0 +1,151 @@
+package envoy
+
+import (
+	"encoding/binary"
+	"maps"
+	"slices"
+	"strings"
+
+	commonpb "github.com/envoyproxy/go-control-plane/envoy/extensions/common/ratelimit/v3"
+	"google.golang.org/protobuf/types/known/structpb"
+
+	"github.com/weir-go/weir"
+)
+
+type entry struct{ key, value string }
+
+// joined is how Envoy's service names an entry.
+func (e entry) joined() string {
+	if e.value == "" {
+		return e.key
+	}
+	return e.key + "_" + e.value
+}
+
+// node is a descriptor of the config. An empty value matches any.
+type node struct {
+	entry
+	name     string // its path, for metrics
+	limit    *limit
+	metadata *structpb.Struct
+
+	shadow, quota, shared   bool
+	detailed, valueInMetric bool
+
+	children  []*node
+	byEntry   map[entry]*node
+	byName    map[string]bool
+	wildcards []*node
+	parts     []string // of a wildcard, split at each *
+}
+
+type limit struct {
+	limiter  *weir.Limiter // nil if unlimited
+	name     string
+	replaces []string
+}
+
+func (n *node) add(child *node) (added bool) {
+	if n.byName[child.joined()] {
+		return false
+	} else if n.byName == nil {
+		n.byName, n.byEntry = map[string]bool{}, map[entry]*node{}
+	}
+	n.children, n.byName[child.joined()], n.byEntry[child.entry] = append(n.children, child), true, child
+	if pattern := child.value; strings.Contains(child.joined(), "*") {
+		if strings.Contains(child.key, "*") {
+			pattern = child.joined()
+		}
+		child.parts, n.wildcards = strings.Split(pattern, "*"), append(n.wildcards, child)
+	}
+	return true
+}
+
+// child takes the exact value, then the first wildcard that fits, then the key alone.
+func (n *node) child(e entry) *node {
+	if exact := n.byEntry[e]; exact != nil && e.value != "" {
+		return exact
+	}
+	for _, w := range n.wildcards {
+		if w.key == e.key && fits(w.parts, e.value) || strings.Contains(w.key, "*") && fits(w.parts, e.key+"_"+e.value) {
+			return w
+		}
+	}
+	return n.byEntry[entry{key: e.key}]
+}
+
+func fits(parts []string, text string) bool {
+	text, ok := strings.CutPrefix(text, parts[0])
+	for i := 1; ok && i < len(parts)-1; i++ {
+		_, text, ok = strings.Cut(text, parts[i])
+	}
+	return ok && strings.HasSuffix(text, parts[len(parts)-1])
+}
+
+// match is where a request's descriptor leads.
+type match struct {
+	*node
+	key    string
+	metric string // with the request's values, if the config asks for any
+}
+
+func appendEntry(key []byte, e entry) []byte {
+	key = append(binary.AppendUvarint(key, uint64(len(e.key))), e.key...)
+	return append(binary.AppendUvarint(key, uint64(len(e.value))), e.value...)
+}
+
+// find follows the entries without backtracking. Only the last one's node has a say.
+func (n *node) find(entries []*commonpb.RateLimitDescriptor_Entry) match {
+	root, path, key, named := n, make([]*node, 0, 8), make([]byte, 0, 128), false
+	for _, pb := range entries {
+		e := entry{pb.GetKey(), pb.GetValue()}
+		if n = n.child(e); n == nil {
+			return match{}
+		} else if n.shared {
+			e.value = n.value
+		}
+		path, key, named = append(path, n), appendEntry(key, e), named || n.valueInMetric
+	}
+	if n.limit == nil {
+		return match{}
+	}
+	m := match{node: n, key: string(key)}
+	if named || n.detailed {
+		m.metric = root.name
+		for i, step := range path {
+			e := step.entry
+			if !step.shared && (n.detailed || step.valueInMetric) {
+				e = entry{entries[i].GetKey(), entries[i].GetValue()}
+			}
+			m.metric += "." + e.joined()
+		}
+	}
+	return m
+}
+
+// Limited is a descriptor that has a limit, as weir check describes it.
+type Limited struct {
+	Name          string
+	Limits        []weir.Limit // none if it is unlimited
+	Shadow, Quota bool
+}
+
+// Limited lists them in the order of the config.
+func (c *Config) Limited() (all []Limited) {
+	var walk func(n *node)
+	walk = func(n *node) {
+		if n.limit != nil {
+			all = append(all, Limited{Name: n.name, Shadow: n.shadow, Quota: n.quota})
+			if n.limit.limiter != nil {
+				all[len(all)-1].Limits = n.limit.limiter.Limits()
+			}
+		}
+		for _, child := range n.children {
+			walk(child)
+		}
+	}
+	for _, domain := range slices.Sorted(maps.Keys(c.domains)) {
+		walk(c.domains[domain])
+	}
+	return all
+}
