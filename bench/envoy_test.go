@@ -119,7 +119,7 @@ func randomDescriptor(random *rand.Rand, n configNode) *commonpb.RateLimitDescri
 	}
 	if random.IntN(15) == 0 { // a key of its own, as the reference lets units share a counter
 		d.Entries[0].Key = "overridden"
-		d.Limit = &commonpb.RateLimitDescriptor_RateLimitOverride{RequestsPerUnit: random.Uint32N(9), Unit: typepb.RateLimitUnit_HOUR}
+		d.Limit = &commonpb.RateLimitDescriptor_RateLimitOverride{RequestsPerUnit: uint32(len(d.Entries[0].Value)), Unit: typepb.RateLimitUnit_HOUR}
 	}
 	return d
 }

@@ -190,15 +190,8 @@ func (p *parser) limit(f yamlfile.Fields) *limit {
 	case !hasUnit:
 		f.Get("unit").Failf("unit %q is not valid; use second, minute, hour, day, week, month or year", unitName)
 	}
-	var err error
-	l.limiter, err = newLimiter(p.store, p.domain, limits...)
-	f.Check(err)
+	f.Check(l.bind(p.store, p.domain, limits...))
 	return l
-}
-
-// newLimiter has a name that no rule of a rule file is likely to have.
-func newLimiter(store weir.Store, domain string, limits ...weir.Limit) (*weir.Limiter, error) {
-	return weir.New(store, "envoy:"+domain, limits...)
 }
 
 func ownLimits(texts yamlfile.Node) (limits []weir.Limit) {

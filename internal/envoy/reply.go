@@ -41,9 +41,12 @@ func (d *descriptor) fill(room *statusRoom) *rlspb.RateLimitResponse_DescriptorS
 	if room.reset.Seconds = gate.RoundUp(d.decision.RefillAfter, time.Second); d.wait() != weir.Never {
 		room.reset.Seconds = gate.RoundUp(d.wait(), time.Second)
 	}
-	if !d.over {
+	if d.metered() {
+		room.limit.RequestsPerUnit = 0
+	} else if !d.over {
 		status.LimitRemaining = clamp(d.decision.Remaining)
-	} else if !d.shadow {
+	}
+	if d.over && !d.shadow {
 		status.Code = rlspb.RateLimitResponse_OVER_LIMIT
 	}
 	return status

@@ -63,6 +63,8 @@ type descriptor struct {
 	over     bool
 }
 
+func (d *descriptor) metered() bool { return d.claim.Limiter == d.limit.meter }
+
 // ShouldRateLimit implements the service.
 func (s *Service) ShouldRateLimit(ctx context.Context, request *rlspb.RateLimitRequest) (*rlspb.RateLimitResponse, error) {
 	switch n := len(request.GetDescriptors()); {
@@ -127,6 +129,9 @@ func (s *Service) resolve(request *rlspb.RateLimitRequest, descriptors []descrip
 		case d.shadow || s.isQuota(d): // neither refuses on its own
 			d.claim.Mode = weir.Shadow
 		}
+		if d.claim.Mode == weir.Charge && d.limit.meter != nil {
+			d.claim.Limiter = d.limit.meter
+		}
 	}
 	return nil
 }
@@ -146,8 +151,9 @@ func (s *Service) override(domain *node, pb *commonpb.RateLimitDescriptor) (matc
 		return match{}, status.Errorf(codes.InvalidArgument,
 			"a descriptor's limit is per %d × unit %v; use SECOND, MINUTE, HOUR, DAY, MONTH or YEAR, for at most 366 days", int64(multiple), own.GetUnit())
 	}
-	limiter, err := newLimiter(s.store, domain.name, weir.FixedWindow(int64(own.GetRequestsPerUnit()), multiple*unit))
-	m, key := match{node: &node{name: domain.name, limit: &limit{limiter: limiter}}, metric: domain.name}, []byte(nil)
+	l := new(limit)
+	err := l.bind(s.store, domain.name, weir.FixedWindow(int64(own.GetRequestsPerUnit()), multiple*unit))
+	m, key := match{node: &node{name: domain.name, limit: l}, metric: domain.name}, []byte(nil)
 	for _, e := range pb.GetEntries() {
 		key, m.metric = appendEntry(key, entry{e.GetKey(), e.GetValue()}), m.metric+"."+e.GetKey()
 	}
@@ -173,9 +179,8 @@ func (s *Service) decide(ctx context.Context, descriptors []descriptor) (refused
 		if d.claim.Limiter == nil {
 			continue
 		}
-		// Asking for nothing passes even a limit of 0.
 		d.decision, each = each[0], each[1:]
-		d.over = !d.decision.Allowed && !d.negative && (d.hits > 0 || d.decision.RetryAfter != weir.Never)
+		d.over = !d.negative && (!d.decision.Allowed || d.metered() && d.decision.Remaining == 0)
 		if !s.isQuota(d) {
 			refused = refused || d.over && !d.shadow
 		} else if quotas++; d.over && !d.shadow {

@@ -126,7 +126,8 @@ func TestPlainCallsAreAllOrNothing(t *testing.T) {
 - {key: none, rate_limit: {unit: minute}}`)
 	r.expect("fast slow", "OK 2/3 4/5", "fast slow", "OK 1/3 3/5", "fast slow", "OK 0/3 2/5", "fast slow", "1s over 2/5", "fast slow", "1s over 2/5")
 	r.clock.Advance(time.Second)
-	r.expect("fast slow", "OK 2/3 1/5", "fast slow", "OK 1/3 0/5", "fast slow", "59s 1/3 over", "none", "OVER_LIMIT over", "none+0", "OK 0/0")
+	r.expect("fast slow", "OK 2/3 1/5", "fast slow", "OK 1/3 0/5", "fast slow", "59s 1/3 over", "none", "OVER_LIMIT over", "none+0", "OK 0/0",
+		"none+1", "59s over", "none+0", "59s over")
 }
 
 func TestStatedHitsAreReports(t *testing.T) {

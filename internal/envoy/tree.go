@@ -43,6 +43,17 @@ type limit struct {
 	limiter  *weir.Limiter // nil if unlimited
 	name     string
 	replaces []string
+	// A count of 0 records nothing, yet a check of no hits is to pass until some are
+	// reported. Reports go to this limiter instead, and are over once it has none left.
+	meter *weir.Limiter
+}
+
+// bind uses a name that no rule of a rule file is likely to have.
+func (l *limit) bind(store weir.Store, domain string, limits ...weir.Limit) (err error) {
+	if l.limiter, err = weir.New(store, "envoy:"+domain, limits...); err == nil && len(limits) == 1 && limits[0].Count() == 0 {
+		l.meter, err = weir.New(store, "envoy:"+domain, weir.FixedWindow(1, limits[0].Period()))
+	}
+	return err
 }
 
 func (n *node) add(child *node) (added bool) {
