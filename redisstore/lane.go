@@ -28,20 +28,24 @@ type lane struct {
 	store  *Store
 	link   *link
 	server *redis.Client
-	width  int // batches in flight: two keep Redis busy, and one keeps them in order
+	width  int           // batches in flight: two keep Redis busy, and one keeps them in order
+	idle   chan struct{} // wakes a sender
 
-	mu       sync.Mutex
-	queue    []*batch
-	flying   int
-	lastSize int // of a script
-	failures int
-	wanted   time.Time // when a caller last found the server down
-	probing  bool
+	mu        sync.Mutex
+	queue     []*batch
+	flying    int
+	gathering bool // a sender has a place, and has yet to take a batch
+	crowded   bool // the last batch had several callers
+	lastSize  int  // of a script
+	failures  int
+	wanted    time.Time // when a caller last found the server down
+	probing   bool
 }
 
 type batch struct {
 	scripts  []*script
 	bySlot   map[string]*script // in a cluster, a script can touch only one slot
+	calls    int
 	entries  int
 	deadline time.Time
 	timer    *time.Timer
@@ -69,7 +73,7 @@ func (s *Store) lane(key string) (*lane, error) {
 	}
 	known, ok := link.lanes.Load(server)
 	if !ok {
-		l := &lane{store: s, link: link, server: server, width: 2}
+		l := &lane{store: s, link: link, server: server, width: 2, idle: make(chan struct{})}
 		if s.hybrid {
 			l.width = 1
 		}
@@ -103,8 +107,8 @@ func (s *Store) submit(call *weir.Call, reports []weir.Entry, lead bool) ticket 
 	}
 	t.first = t.script.len()
 	t.script.add(call.Entries, names, s.now)
-	if lead && l.link.punctual && len(l.queue) == 1 && l.flying == 0 {
-		t.leads = l.take() == b
+	if lead && l.link.punctual && len(l.queue) == 1 && l.flying == 0 && !l.crowded {
+		l.flying, t.leads = 1, l.take() == b
 		return t
 	}
 	if b.timer == nil { // a batch can wait in the queue, and not every client honours a deadline
@@ -143,7 +147,7 @@ func (l *lane) join(n int) (*batch, error) {
 		l.queue = append(l.queue, &batch{done: make(chan struct{}), deadline: time.Now().Add(l.store.timeout)})
 	}
 	b := l.queue[len(l.queue)-1]
-	b.entries += n
+	b.calls, b.entries = b.calls+1, b.entries+n
 	return b, nil
 }
 
@@ -152,40 +156,64 @@ func (l *lane) down() bool { return l.failures >= maxFailures }
 
 // dispatch starts a sender if there is room for one. It needs l.mu.
 func (l *lane) dispatch() {
-	if b := l.take(); b != nil {
-		go l.send(b)
+	if l.flying < l.width && len(l.queue) > 0 && !l.gathering {
+		l.flying, l.gathering = l.flying+1, true
+		select {
+		case l.idle <- struct{}{}:
+		default:
+			go l.sender()
+		}
 	}
 }
 
-// take needs l.mu.
-func (l *lane) take() *batch {
-	if l.flying >= l.width || len(l.queue) == 0 {
-		return nil
+// sender lingers between spells of work: a new goroutine has to grow its stack to
+// the depth of go-redis, which costs as much as several decisions.
+func (l *lane) sender() {
+	const linger = 100 * time.Millisecond
+	for timer := time.NewTimer(linger); ; {
+		l.send()
+		timer.Reset(linger)
+		select {
+		case <-l.idle:
+		case <-timer.C:
+			return
+		}
 	}
+}
+
+// take needs l.mu, and a place in flight for the batch.
+func (l *lane) take() *batch {
 	b := l.queue[0]
 	l.queue = slices.Delete(l.queue, 0, 1)
-	b.sent, l.lastSize = true, b.scripts[0].len()
-	l.flying++
+	b.sent, l.lastSize, l.crowded = true, b.scripts[0].len(), b.calls > 1
 	return b
 }
 
-// send sends batches for as long as any are waiting.
-func (l *lane) send(b *batch) {
-	for b != nil {
-		l.fly(b)
-		l.mu.Lock()
-		late := b.finished
-		if l.finish(b, nil); b.entries > 1 && !late {
-			// The callers just released often come straight back. Keeping this place
-			// until they have run stops the first of them from leaving alone.
-			l.flying++
+// send holds a place in flight, and sends batches for as long as any are waiting.
+// In a crowd it first lets the callers that are ready to run do so and join, as a
+// batch's fixed cost is that of ten decisions.
+func (l *lane) send() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for {
+		if l.crowded {
 			l.mu.Unlock()
 			runtime.Gosched()
 			l.mu.Lock()
-			l.flying--
 		}
-		b = l.take()
+		if l.gathering = false; len(l.queue) == 0 {
+			l.flying--
+			return
+		}
+		b := l.take()
+		l.dispatch()
 		l.mu.Unlock()
+		l.fly(b)
+		l.mu.Lock()
+		if l.finish(b, nil); l.flying >= l.width || l.gathering { // after a timeout, another may have the place
+			return
+		}
+		l.flying, l.gathering = l.flying+1, true
 	}
 }
 
