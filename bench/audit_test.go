@@ -71,7 +71,7 @@ func writeLog(b *testing.B, format string, lines int) string {
 	return file.Name()
 }
 
-func buildWeir(b *testing.B) string {
+func buildWeir(b testing.TB) string {
 	binary := filepath.Join(b.TempDir(), "weir")
 	build := exec.Command("go", "build", "-o", binary, "./cmd/weir")
 	build.Dir = ".."

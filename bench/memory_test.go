@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"runtime"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -91,7 +92,7 @@ func memoryContenders() []contender {
 	}
 	for _, limit := range algorithms {
 		all = append(all, contender{"weir-" + string(limit(1, time.Second).Algorithm()), func(_ *testing.B, count int64, period time.Duration) allow {
-			return weirAllow(weir.NewMemory(), limit(count, period))
+			return weirAllow(weir.NewMemory(weir.WithMaxBytes(4<<30)), limit(count, period))
 		}})
 	}
 	return all
@@ -131,10 +132,9 @@ func warm(allow allow, keys []string) allow {
 // visit times decisions on keys in turn, and fails unless each one is want.
 func visit(b *testing.B, allow allow, keys []string, want bool) {
 	b.ReportAllocs()
-	b.ResetTimer()
-	for i, next := 0, 0; i < b.N; i++ {
+	for next := 0; b.Loop(); {
 		if allow(keys[next]) != want {
-			b.Fatalf("decision %d was not %v", i, want)
+			b.Fatalf("a decision on %s was not %v", keys[next], want)
 		}
 		if next++; next == len(keys) {
 			next = 0
@@ -148,9 +148,12 @@ const roomyCount, roomyPeriod = 1_000_000_000, 300 * 24 * time.Hour
 
 func eachSize(b *testing.B, run func(b *testing.B, c contender, firstSeen, visited []string)) {
 	for _, n := range []int{1, 10_000, 1_000_000} {
-		firstSeen, visited := addresses(n)
+		keys := sync.OnceValues(func() ([]string, []string) { return addresses(n) })
 		for _, c := range memoryContenders() {
-			b.Run(fmt.Sprintf("keys=%d/%s", n, c.name), func(b *testing.B) { run(b, c, firstSeen, visited) })
+			b.Run(fmt.Sprintf("keys=%d/%s", n, c.name), func(b *testing.B) {
+				firstSeen, visited := keys()
+				run(b, c, firstSeen, visited)
+			})
 		}
 	}
 }

@@ -109,6 +109,8 @@ func (ls *leases) decide(ctx context.Context, call *weir.Call) error {
 		if e.Cost > 0 && (e.Op == weir.OpCharge || e.Op == weir.OpTake && passes) {
 			e.Verdict.Remaining -= e.Cost
 			ls.spend(leases[i], e.Cost, now)
+		} else if e.Op == weir.OpRefund {
+			leases[i].refund(e.Cost)
 		}
 		i++
 	}

@@ -52,9 +52,9 @@ type lease struct {
 
 // run is cost that was spent at about one time, and is reported at the last of it.
 type run struct {
-	cost  int64
-	began time.Duration
-	at    int64
+	cost     int64
+	began    time.Duration
+	from, at int64 // on Redis's clock
 }
 
 // visit is a lease's part in a call to Redis.
@@ -62,12 +62,16 @@ type visit struct {
 	number uint64
 	runs   []run
 	asking int64
+	until  time.Duration // the lease's, as it left
 }
 
 func (l *lease) redisTime(now time.Duration) int64 { return l.redisAt + int64(max(now-l.heardAt, 0)) }
 
 // judge fills in a verdict if the lease can tell one.
 func (l *lease) judge(e *weir.Entry, now time.Duration) bool {
+	if n := len(l.runs); e.Op == weir.OpRefund { // what has not been reported yet can simply be taken out
+		return n > 0 && l.runs[n-1].from <= e.Earlier.Time && l.runs[n-1].cost >= e.Cost
+	}
 	if now >= l.until || e.Op > weir.OpCharge || l.meter != e.Meter && l.meter.Limit() != e.Meter.Limit() {
 		return false
 	}
@@ -85,18 +89,23 @@ func (l *lease) judge(e *weir.Entry, now time.Duration) bool {
 
 func (l *lease) spend(cost int64, now time.Duration) {
 	if n := len(l.runs); n == 0 || n < maxRuns && now-l.runs[n-1].began >= reportEvery {
-		l.runs = append(l.runs, run{began: now})
+		l.runs = append(l.runs, run{began: now, from: l.redisTime(now)})
 	}
 	last := &l.runs[len(l.runs)-1]
 	last.cost, last.at = last.cost+cost, l.redisTime(now)
 	l.unreported += cost
 }
 
+func (l *lease) refund(cost int64) {
+	l.runs[len(l.runs)-1].cost -= cost
+	l.unreported, l.refusedUntil = l.unreported-cost, 0
+}
+
 // depart notes a call that is about to be queued, and hands it the runs to report.
 func (l *lease) depart(e *weir.Entry, withRuns bool) visit {
 	l.departed++
 	l.away++
-	v := visit{number: l.departed}
+	v := visit{number: l.departed, until: l.until}
 	if withRuns {
 		v.runs, l.runs = l.runs, nil
 	}
@@ -139,9 +148,14 @@ func (l *lease) learn(v visit, e *weir.Entry, redisAt int64, sentAt, now time.Du
 	if v.number < l.heard {
 		return
 	}
-	l.heard = v.number
-	if e.Op > weir.OpCharge {
-		return // it has no verdict, so the next decision asks
+	if e.Op == weir.OpRefund && v.number == l.heard+1 { // no verdict, but what was left is left still
+		l.until, l.refusedUntil = v.until, 0
+		for _, r := range v.runs {
+			l.remaining -= r.cost
+		}
+	}
+	if l.heard = v.number; e.Op > weir.OpCharge {
+		return
 	}
 	limit, verdict := e.Meter.Limit(), e.Verdict
 	l.meter, l.slack = e.Meter, slackOf(limit)

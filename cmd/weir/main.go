@@ -1,4 +1,4 @@
-// Weir is a rate limiter: it audits logs, explains limits and serves decisions.
+// Weir is a rate limiter: it audits logs, explains limits, serves decisions and proxies.
 package main
 
 import (
@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 	_ "time/tzdata" // calendar windows must work on a machine without a zone database
 
@@ -15,6 +16,16 @@ import (
 
 // errCheckFailed gives exit status 1. What failed has already been printed.
 var errCheckFailed = errors.New("a check failed")
+
+// release is set by scripts/release. Other builds go by what the toolchain recorded.
+var release string
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && release == "" {
+		return info.Main.Version
+	}
+	return release
+}
 
 func main() { os.Exit(run()) }
 
@@ -26,6 +37,7 @@ func run() int {
 	root := &cobra.Command{
 		Use:           "weir",
 		Short:         "An exact, fast rate limiter",
+		Version:       version(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}

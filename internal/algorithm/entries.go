@@ -47,9 +47,14 @@ func (q *entries) sumOf(n int) int64 {
 
 func (q *entries) sum() int64 { return q.sumOf(q.len()) }
 
+// countThrough gallops: the answer is mostly near the head, and the rest is not in cache.
 func (q *entries) countThrough(t int64) int {
-	live := q.live()
-	return sort.Search(len(live), func(i int) bool { return live[i].expiry > t })
+	live, low, stride := q.live(), 0, 1
+	for ; low+stride <= len(live) && live[low+stride-1].expiry <= t; stride *= 2 {
+		low += stride
+	}
+	rest := live[low:min(low+stride-1, len(live))]
+	return low + sort.Search(len(rest), func(i int) bool { return rest[i].expiry > t })
 }
 
 // sumThrough is the cost that has expired at t.
@@ -57,10 +62,7 @@ func (q *entries) sumThrough(t int64) int64 { return q.sumOf(q.countThrough(t)) 
 
 // dropThrough removes what has expired at t, and returns its cost.
 func (q *entries) dropThrough(t int64) int64 {
-	n := 1 // the caller has seen that the oldest has expired, and often no other has
-	if live := q.live(); len(live) > 1 && live[1].expiry <= t {
-		n = q.countThrough(t)
-	}
+	n := q.countThrough(t)
 	dropped := q.sumOf(n)
 	q.head += n
 	q.base += dropped

@@ -52,7 +52,7 @@ func (t *Table) Sweep(now int64, from, budget int) int {
 				budget -= p.len()
 				// Advancing keeps a late caller from taking a forgotten key for a fresh one.
 				t.forget(p, s.Advance(now), cutoff{})
-				if p.len() < p.limit()*2/3 {
+				if p.len() < p.limit()/2 {
 					t.shrink(p)
 				}
 				p.plan()
