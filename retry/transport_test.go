@@ -200,7 +200,7 @@ func TestBodiesAreReplayedAndConnectionsReused(t *testing.T) {
 
 	r, _ := http.NewRequest(http.MethodPost, server.URL, strings.NewReader("again"))
 	original := r.Body
-	if response, err := client.Do(r); err != nil || response.StatusCode != 200 || r.Body != original || peers[1] != peers[2] {
+	if response, err := client.Do(r); err != nil || response.StatusCode != http.StatusOK || r.Body != original || peers[1] != peers[2] {
 		t.Fatal(response, err, peers)
 	}
 	response, err := client.Post(server.URL, "text/plain", io.MultiReader(strings.NewReader("once")))

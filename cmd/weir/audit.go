@@ -139,7 +139,7 @@ func interruptible(ctx context.Context, work func() (*audit.Report, error)) (*au
 	case <-ctx.Done():
 	}
 	select {
-	case <-done:
+	case <-done: //nolint:errcheck // it is ctx's
 	case <-time.After(time.Second):
 	}
 	return nil, ctx.Err()

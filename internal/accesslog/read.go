@@ -150,7 +150,7 @@ func (w *worker) run(ctx context.Context, chunks *chunker) error {
 			return err
 		}
 		if c.directive != nil {
-			split(c.directive, columns)
+			_ = split(c.directive, columns)
 		}
 		number := c.firstLine - 1
 		w.record.Run = c.firstLine
@@ -162,7 +162,7 @@ func (w *worker) run(ctx context.Context, chunks *chunker) error {
 				continue
 			} else if line[0] == '#' {
 				if len(chunks.prefix) > 0 && bytes.HasPrefix(line, chunks.prefix) {
-					split(line, columns)
+					_ = split(line, columns)
 				}
 			} else if reason := split(line, columns); reason != "" {
 				w.tally.skip(reason, number, line)

@@ -109,7 +109,7 @@ func (r *Report) count(file, format string, tally accesslog.Tally) error {
 	}
 	if unreadable > tally.Requests {
 		return fmt.Errorf("read as %s, it has %s and %s, the first at line %d (%s): %q; check --format, --field and --cost", format,
-			explain.Count(tally.Requests, "request"), explain.Count(unreadable, "unreadable line"), first.Line, first.Reason, explain.Redact(first.Text))
+			explain.Count(tally.Requests, "request"), explain.Count(unreadable, "unreadable line"), first.Line, string(first.Reason), explain.Redact(first.Text))
 	}
 	return nil
 }
