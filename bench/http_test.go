@@ -97,7 +97,11 @@ func listen(b *testing.B, h func(*server.Listener) http.Handler, streaming bool)
 func background(t testing.TB, service server.Service) {
 	done := make(chan error)
 	go func() { done <- service(t.Context()) }()
-	t.Cleanup(func() { <-done })
+	t.Cleanup(func() {
+		if err := <-done; err != nil {
+			t.Error(err)
+		}
+	})
 }
 
 // hammer sends prepared requests over 64 connections. It is as light as a client can

@@ -135,3 +135,16 @@ func TestHybridSettlesResetsAndSpansACluster(t *testing.T) {
 		return d
 	}), 1500)
 }
+
+func TestHybridRefusesACostOfNothingWhileOverdrawn(t *testing.T) {
+	t.Parallel()
+	store := open(t, testredis.Start(t).URL(), redisstore.Hybrid(), redisstore.WithClock(midnight().Now))
+	for _, algorithm := range everyAlgorithm[:5] {
+		l, rounds := limiter(t, store, algorithm, "100/h "+algorithm), 0
+		for ; rounds < 30 && ask(t, l, "k", 0).Allowed; rounds++ {
+			_, err := l.Charge(ctx, "k", 60)
+			equal(t, "charge", err, nil)
+		}
+		equal(t, algorithm+": rounds", rounds, 2)
+	}
+}

@@ -77,7 +77,8 @@ func (l *lease) judge(e *weir.Entry, now time.Duration) bool {
 	}
 	left := l.remaining - l.unreported - l.asking
 	e.Verdict = weir.Verdict{Remaining: max(left, 0), RefillAfter: max(l.refillAt-now, 0)}
-	if e.Cost <= left && (e.Op == weir.OpPeek || l.unreported+e.Cost <= l.slack) {
+	// With nothing left, Redis alone knows whether the key is overdrawn, and refuses even a cost of 0.
+	if max(e.Cost, 1) <= left && (e.Op == weir.OpPeek || l.unreported+e.Cost <= l.slack) {
 		return true
 	}
 	if e.Op == weir.OpCharge || e.Cost != l.refusedCost || now >= min(l.refusedUntil, l.heardAt+refusalTime) {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/textproto"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -138,22 +139,26 @@ func (r *Rule) ShowKey(key string) string {
 		return listedValue.ReplaceAllStringFunc(key, func(part string) string {
 			from, quoted, _ := strings.Cut(part, "=")
 			value, _ := strconv.Unquote(quoted)
-			return from + ":" + show(From(from), value)
+			return from + ":" + r.show(From(from), value)
 		})
 	}
 	for _, part := range r.Key {
 		if value, ok := strings.CutPrefix(key, string(part.From)+":"); ok && part.From != FromAddress {
-			return show(part.From, value)
+			return r.show(part.From, value)
 		}
 	}
-	return show(FromAddress, key)
+	return r.show(FromAddress, key)
 }
 
 // secretLike is what API keys look like, wherever they came from.
 var secretLike = regexp.MustCompile(`[-_+/=0-9A-Za-z]{24,}`)
 
-func show(from From, value string) string {
-	if from == FromHeader || from == FromQuery || from == FromCookie || secretLike.MatchString(value) {
+// secretName is what the columns of logs that hold them are called.
+var secretName = regexp.MustCompile(`(?i).key|token|secret|authoriz|session|passw|cookie`)
+
+func (r *Rule) show(from From, value string) string {
+	secretField := from == FromField && slices.ContainsFunc(r.Key, func(p KeyPart) bool { return secretName.MatchString(p.Name) })
+	if secretField || from == FromHeader || from == FromQuery || from == FromCookie || secretLike.MatchString(value) {
 		return Mask(value)
 	}
 	return value

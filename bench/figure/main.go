@@ -42,8 +42,8 @@ func main() {
 	option := charts.NewLineChartOptionWithData(values)
 	option.Legend.SeriesNames = []string{"sliding-window, -log", "fixed-window", "sliding-counter", "token-bucket", "leaky-bucket"}
 	option.Padding, option.LineStrokeWidth = charts.NewBox(12, 12, 28, 12), 2.5
-	for second := range seconds + 1 {
-		option.XAxis.Labels = append(option.XAxis.Labels, fmt.Sprint(second, " s"))
+	for second := range option.XAxis.Labels {
+		option.XAxis.Labels[second] = fmt.Sprint(second, " s")
 	}
 	option.XAxis.LabelCount, option.XAxis.BoundaryGap = 7, new(false)
 	option.YAxis = []charts.YAxisOption{{Title: "requests served", Min: new(0.0), Max: new(240.0), LabelCount: 5, ValueFormatter: func(n float64) string { return fmt.Sprint(n) }}}

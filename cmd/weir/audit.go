@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -19,6 +18,7 @@ import (
 	"github.com/weir-go/weir"
 	"github.com/weir-go/weir/internal/accesslog"
 	"github.com/weir-go/weir/internal/audit"
+	"github.com/weir-go/weir/internal/explain"
 	"github.com/weir-go/weir/rules"
 )
 
@@ -100,7 +100,8 @@ func (f *auditFlags) run(cmd *cobra.Command, files []string) error {
 	}
 	// Nearly all that is allocated stays, so early collections would find nothing.
 	debug.SetGCPercent(400)
-	debug.SetMemoryLimit(max(config.MaxMemory*9/10, 32<<20))
+	const program = 20 << 20 // its mapped code, which the runtime does not count
+	debug.SetMemoryLimit(max(config.MaxMemory*9/10-program, 32<<20))
 	var stopProgress func()
 	config.Inputs, stopProgress = inputs.open(!f.decisions)
 	report, err := interruptible(cmd.Context(), func() (*audit.Report, error) { return audit.Run(cmd.Context(), config) })
@@ -113,7 +114,7 @@ func (f *auditFlags) run(cmd *cobra.Command, files []string) error {
 	case f.decisions:
 		report.WriteRemarks(cmd.ErrOrStderr(), "weir: ")
 	case f.json:
-		err = json.NewEncoder(out).Encode(report)
+		err = explain.JSON(out).Encode(report)
 	default:
 		report.WriteText(out)
 	}

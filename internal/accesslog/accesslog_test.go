@@ -72,6 +72,15 @@ var samples = []struct{ format, text, want string }{
 	{"json", `{"@timestamp": "1793696405250", "client.ip": "203.0.113.9", "request": "GET /a HTTP/1.1"}`, ".25 203.0.113.9|GET|/a"},
 	{"csv", "Traffic report\n\nDate;Time;Client IP;Note\n03.11.2026;09:00:05;203.0.113.9;\"a;\nb\"\n;;;", " 203.0.113.9"},
 	{"csv", "timestamp\tuser agent\tip\r\n1793696405\tsays \"hi\"\t203.0.113.9\r\n", " 203.0.113.9"},
+	{"csv", "room,time,client_ip,remote_addr\n# a note\n#general,1793696405,,203.0.113.9", " 203.0.113.9"},
+	{"json", `{"ClientHost":"203.0.113.9","request_Client_Ip":"192.0.2.1","StartUTC":1793696405}`, " 203.0.113.9"},
+	{"json", `{"time":1793696400,"ip":"0.0.0.0"}` + "\n" + `{"time":1793696405,"client":"203.0.113.9","path":"/a"}`, " 203.0.113.9|/a"},
+	{"json", `{"start_time":1793696405,"path":"/a","downstream_remote_address":"203.0.113.9:1"}` + "\n" +
+		`{"start_time":1793696406,"path":null,"downstream_remote_address":"192.0.2.1:1"}`, " 203.0.113.9:1|/a"},
+	{"combined", `203.0.113.9 shop.test - - [03/Nov/2026:09:00:05 +0000] "GET / HTTP/1.1" 200 5`, " 203.0.113.9|GET|shop.test|/"},
+	{"combined", `203.0.113.9 - - shop.test [03/Nov/2026:09:00:05 +0000] "GET / HTTP/1.1" 200 5`, " 203.0.113.9|GET|/"},
+	{"haproxy", `<134>1 2026-11-03T09:00:09Z lb haproxy 1 - [meta sequenceId="3"] 203.0.113.9:1 [03/Nov/2026:09:00:05.655] web app/one 0/0/1/2/3 200 5 - - ---- 1/1/0/0/0 0/0 "GET /a HTTP/1.1"`,
+		".655 203.0.113.9|GET|/a"},
 	{"times", "2026-11-03T09:00:00Z\n# a note\n2026-11-03T09:00:05Z", " "},
 }
 
@@ -120,6 +129,9 @@ func TestTimes(t *testing.T) {
 			t.Errorf("%q: got %d", text, got)
 		}
 	}
+	if got, err := (&timeParser{format: MonthFirst}).parse([]byte("13/02/2026 00:00:00")); err == nil {
+		t.Errorf("month 13 is %d", got)
+	}
 	if got, _ := (&timeParser{format: "ms"}).parse([]byte("1500")); got != 1.5e9 {
 		t.Errorf("1500 ms is %d ns", got)
 	}
@@ -166,6 +178,8 @@ func TestFilesThatCannotBeReadSayWhy(t *testing.T) {
 		`{"began": 1}`:                 "--field time=NAME",
 		"time,ip\r1,a\r2,b\r":          "bare CR",
 		"time\n01/02/2026 10:00:00\n":  "--time-format dmy or mdy",
+		"time,a,b\n1,x,y\ntime,b,a\n":  "line 3 is a header with other columns",
+		"2026-11-03T09:00:05Z,a,key\n": "add a header row",
 		"nothing like a log\nat all\n": "none of the formats",
 	} {
 		if _, _, _, err := read(text, Options{}); err == nil || !strings.Contains(err.Error(), want) {

@@ -49,6 +49,10 @@ func splitCombined(needed []bool) split {
 		if prefix, peer, found := cutLastWord(client); found && !bytes.HasSuffix(prefix, []byte{','}) {
 			if columns[combinedClient] = peer; bytes.ContainsAny(prefix, `,"`) {
 				forwarded = bytes.Trim(prefix, `"`)
+			} else if !addressLike(peer) && addressLike(prefix) { // a host was added after the client, or after the user
+				if columns[combinedClient] = prefix; string(peer) != "-" {
+					columns[combinedHost] = peer
+				}
 			} else if bytes.IndexByte(prefix, ' ') < 0 { // more words are from syslog or a container's runtime
 				columns[combinedHost] = prefix
 			}
@@ -66,6 +70,10 @@ func splitCombined(needed []bool) split {
 		}
 		return ""
 	}
+}
+
+func addressLike(word []byte) bool {
+	return bytes.ContainsAny(word, ".:") && len(bytes.TrimLeft(word, "0123456789abcdef.:")) == 0
 }
 
 // cutStamp finds the first `[time] "`, and returns what stands before, in and after it.

@@ -120,7 +120,7 @@ func csvRows(separator rune, headerLine int) func(context.Context, io.Reader, *w
 			} else if err != nil {
 				return fmt.Errorf("after line %d: %w", line, err)
 			}
-			if line, _ = rows.FieldPos(0); line <= headerLine || blank(cells) {
+			if line, _ = rows.FieldPos(0); line <= headerLine || blank(cells) || len(cells) != len(names) && strings.HasPrefix(cells[0], "#") {
 				continue
 			} else if swallowed(cells, separator, len(names)) {
 				return fmt.Errorf("line %d: %w", line, errOpenQuote)
@@ -131,16 +131,19 @@ func csvRows(separator rune, headerLine int) func(context.Context, io.Reader, *w
 					return err
 				}
 			}
-			if reason != "" && !slices.Equal(trimmed(cells), names) { // joined files repeat their header
-				w.tally.skip(reason, int64(line), []byte(strings.Join(cells, string(separator))))
+			if reason == "" || slices.Equal(trimmed(cells), names) { // joined files repeat their header
+				continue
+			} else if slices.Contains(trimmed(cells), names[w.plan.time]) && len(cells) > 1 {
+				return fmt.Errorf("line %d is a header with other columns than the first; pass the files that were joined here one by one", line)
 			}
+			w.tally.skip(reason, int64(line), []byte(strings.Join(cells, string(separator))))
 		}
 		return ctx.Err()
 	}
 }
 
 func blank(cells []string) bool {
-	return strings.HasPrefix(cells[0], "#") || !slices.ContainsFunc(cells, func(cell string) bool { return strings.TrimSpace(cell) != "" })
+	return !slices.ContainsFunc(cells, func(cell string) bool { return strings.TrimSpace(cell) != "" })
 }
 
 // fillColumns refuses a row with more cells than the header, as its values may have shifted.

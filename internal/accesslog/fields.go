@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	"github.com/weir-go/weir/internal/explain"
 )
 
 // Role is what a column means.
@@ -46,9 +48,9 @@ var usualNames = map[Role][]string{
 	Time: strings.Fields(`startutc startlocal edgestarttimestamp starttime requesttimeepoch msec timestamp ts timeiso8601
 		timelocal datetime time eventtime requestdate requestedat receivedat createdat timeutc timestampms timems epoch when t`),
 	Date: strings.Fields(`date day`),
-	Client: strings.Fields(`requestclientip requestremoteip clienthost clientip httprequestremoteip downstreamremoteaddress cip
+	Client: strings.Fields(`clienthost requestclientip requestremoteip clientip httprequestremoteip downstreamremoteaddress cip
 		remoteaddr remoteip remoteaddress ip ipaddress ipaddr sourceip srcip identitysourceip clientaddr clientaddress requestremoteaddr
-		remotehost client remote addr address clientid key`),
+		realip xrealip httpxrealip remotehost client remote addr address clientid key`),
 	Forwarded: strings.Fields(`xforwardedfor httpxforwardedfor requestheadersxforwardedfor requestxforwardedfor csxforwardedfor forwardedfor xff`),
 	Method:    strings.Fields(`method requestmethod httpmethod clientrequestmethod httprequestrequestmethod csmethod verb`),
 	Path: strings.Fields(`requesturi clientrequesturi httprequestrequesturl path requestpath clientrequestpath csuristem uri url
@@ -112,6 +114,16 @@ func (l *layout) source(f Field, options Options) (column int, inRequest bool) {
 	return column, false
 }
 
+// spareClients are the other columns with a usual name for the client, best first.
+func (l *layout) spareClients(client int, options Options) (spares []int) {
+	for _, name := range usualNames[Client] {
+		if i := slices.Index(l.folded, name); i >= 0 && i != client && options.Columns[Client] == "" {
+			spares = append(spares, i)
+		}
+	}
+	return spares
+}
+
 // timeColumns finds the time and, if it is kept apart, the date.
 func (l *layout) timeColumns(options Options) (time, date int) {
 	time, date = l.column(Field{Role: Time}, options), l.column(Field{Role: Date}, options)
@@ -132,6 +144,9 @@ type plan struct {
 	needed     []bool
 
 	fromRequest []requestPart
+	// On a line whose client is empty, the first of spares that is not stands in.
+	client int // in values
+	spares []int
 }
 
 type requestPart struct {
@@ -156,10 +171,12 @@ func (l *layout) plan(fields []Field, options Options) (*plan, error) {
 		}
 		if p.values = append(p.values, column); inRequest {
 			p.fromRequest = append(p.fromRequest, requestPart{i, f.Role})
+		} else if f.Role == Client {
+			p.client, p.spares = i, l.spareClients(column, options)
 		}
 	}
 	p.needed = make([]bool, len(l.columns))
-	for _, column := range append([]int{p.time, p.date}, p.values...) {
+	for _, column := range slices.Concat([]int{p.time, p.date}, p.values, p.spares) {
 		if column >= 0 {
 			p.needed[column] = true
 		}
@@ -174,5 +191,10 @@ func (l *layout) lacks(f Field) error {
 		mend = fmt.Sprintf("; name one with --field %s=NAME", f.Role)
 	}
 	names := slices.DeleteFunc(slices.Clone(l.columns), func(name string) bool { return name == "" })
+	for i, name := range names {
+		if names[i] = explain.Redact(name); f.Role == Time && allTimes([]string{name}) {
+			return fmt.Errorf("this %s log starts with a request; add a header row that names its columns, such as time,client", l.format)
+		}
+	}
 	return fmt.Errorf("this %s log has no %v among %.40q%s", l.format, f, names[:min(len(names), shown)], mend)
 }

@@ -24,14 +24,17 @@ func splitHAProxy(needed []bool) split {
 	more := slices.Contains(needed[haproxyMethod:], true)
 	return func(line []byte, columns [][]byte) Skip {
 		const stampBytes = len("06/Feb/2009:12:14:14.655")
-		before, rest, found := bytes.Cut(line, []byte(" ["))
-		if !found || len(rest) < stampBytes+1 || rest[stampBytes] != ']' {
+		_, rest, found := bytes.Cut(line, []byte(" ["))
+		for found && (len(rest) <= stampBytes || rest[stampBytes] != ']' || rest[2] != '/') { // syslog has brackets too
+			_, rest, found = bytes.Cut(rest, []byte(" ["))
+		}
+		if !found {
 			if bytes.Contains(line, []byte("haproxy[")) || bytes.HasPrefix(line, []byte("[")) { // such as a server going down
 				return NoRequest
 			}
 			return Malformed
 		}
-		_, client, _ := cutLastWord(before)
+		_, client, _ := cutLastWord(line[:len(line)-len(rest)-len(" [")])
 		columns[haproxyClient] = withoutPort(client)
 		words := scanner{rest[stampBytes+1:]}
 		columns[haproxyTime], columns[haproxyFrontend] = rest[:stampBytes], bytes.TrimSuffix(words.next(), []byte{'~'})

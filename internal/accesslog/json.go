@@ -20,7 +20,7 @@ type jsonLog struct {
 	paths [][]string
 	known map[string]bool
 
-	caddy        bool
+	caddy, envoy bool
 	client, path int // or -1
 }
 
@@ -49,6 +49,7 @@ func jsonLayout(head []byte, options Options) *layout {
 		l.header("X-Forwarded-For")
 	}
 	l.client, l.path = l.column(Field{Role: Client}, options), l.column(Field{Role: Path}, options)
+	l.envoy = l.path >= 0 && slices.Contains(l.folded, "downstreamremoteaddress")
 	return &l.layout
 }
 
@@ -154,9 +155,9 @@ func (l *jsonLog) split(needed []bool) split {
 		}
 		object := gjson.Parse(text)
 		root.fill(object, columns)
-		// A server's other messages have neither a client nor a path.
-		if l.client >= 0 && l.path >= 0 && len(columns[l.client]) == 0 {
-			if paths.fill(object, columns); len(columns[l.path]) == 0 {
+		// A server's other messages have neither a client nor a path, and Envoy's TCP entries no path.
+		if l.envoy || l.client >= 0 && l.path >= 0 && len(columns[l.client]) == 0 {
+			if paths.fill(object, columns); len(columns[l.path]) == 0 || l.envoy && string(columns[l.path]) == "-" {
 				return NoRequest
 			}
 		}

@@ -189,6 +189,11 @@ func (w *worker) row(columns [][]byte, line int64) (Skip, error) {
 		for i, column := range w.plan.values {
 			w.record.Values[i] = columns[column]
 		}
+		for _, spare := range w.plan.spares {
+			if client := &w.record.Values[w.plan.client]; len(*client) == 0 {
+				*client = columns[spare]
+			}
+		}
 		for _, part := range w.plan.fromRequest {
 			method, path := splitRequest(w.record.Values[part.value])
 			if w.record.Values[part.value] = path; part.role == Method {

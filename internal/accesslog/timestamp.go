@@ -166,7 +166,9 @@ func (p *timeParser) order(a, separator, b, c string) (string, error) {
 	first, _ := strconv.Atoi(a)
 	second, _ := strconv.Atoi(b)
 	switch {
-	case second > 12 || first <= 12 && p.format == MonthFirst:
+	case first > 12 && p.format == MonthFirst || second > 12 && p.format == DayFirst:
+		return "", fmt.Errorf("the date %s does not fit --time-format %s", a+separator+b+separator+c, p.format)
+	case second > 12 || p.format == MonthFirst:
 		return year + "-" + a + "-" + b, nil
 	case first > 12 || first == second || separator == "." || p.format == DayFirst:
 		return year + "-" + b + "-" + a, nil

@@ -20,6 +20,9 @@ func (a *audit) addNotes() {
 	if a.last < int64(365*24*time.Hour) && a.Log.TimeFormat == "" {
 		note("The times are small numbers, and were read as seconds. If they are not, say so with --time-format.")
 	}
+	if !a.hasClients && a.ClientOptional && slices.Contains(needs(a.registry.rules[0]), clientField) {
+		note("No column names the client, so all requests share one limit. If one does, name it with --field client=NAME.")
+	}
 	if a.blind {
 		note("Proxies are trusted, but a log has no X-Forwarded-For, so its clients are taken as they stand.")
 	}

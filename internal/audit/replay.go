@@ -4,11 +4,11 @@ import (
 	"bufio"
 	"cmp"
 	"context"
-	"encoding/json"
 	"sync"
 	"time"
 
 	"github.com/weir-go/weir"
+	"github.com/weir-go/weir/internal/explain"
 	"github.com/weir-go/weir/internal/gate"
 )
 
@@ -61,7 +61,7 @@ func (a *audit) replayRules(ctx context.Context) error {
 	var mu sync.Mutex
 	all, subjects := a.newOutcome(), make([]subjectTally, len(a.registry.subjects))
 	decisions := bufio.NewWriterSize(a.Decisions, 64<<10)
-	encoder := json.NewEncoder(decisions)
+	encoder := explain.JSON(decisions)
 
 	err := parallel(ctx, a.tapes, func(ctx context.Context, t *tape) error {
 		o, p := a.newOutcome(), a.newPlayer()

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/dustin/go-humanize"
 
@@ -121,6 +122,8 @@ func (a *audit) writeRuleFile(w io.Writer) {
 	switch key := a.registry.rules[0].Key; {
 	case len(key) == 0 || key[0].From == rules.FromAddress && !a.hasClients:
 		fmt.Fprintln(w, "    key: none")
+	case key[0].From == rules.FromField && strings.ContainsFunc(key[0].Name, func(r rune) bool { return r > unicode.MaxASCII }):
+		fmt.Fprintf(w, "    key: header:X-Key # change this to wherever a live request has the field %q\n", key[0].Name)
 	case key[0].From == rules.FromField:
 		fmt.Fprintf(w, "    key: header:%s # or wherever a live request has this field\n", strings.Map(headerRune, key[0].Name))
 	default:
