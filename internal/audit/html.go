@@ -51,7 +51,7 @@ func (c *chart) draw(labels []string, values [2][]float64, labelEvery int) error
 		option.Theme = charts.GetTheme(charts.ThemeLight).WithSeriesColors([]charts.Color{charts.ColorFromHex("#4c78a8"), charts.ColorFromHex("#d6452f")})
 		option.StackSeries, option.Padding = new(true), charts.NewBox(4, 12, 16, 4)
 		option.CategoryAxis.Labels, option.CategoryAxis.LabelCount = labels, min(len(labels), max(width/labelEvery, 2))
-		option.CategoryAxis.LabelFontStyle.FontSize = 9
+		option.CategoryAxis.LabelFontStyle.FontSize, option.CategoryAxis.BoundaryGap = 9, new(true)
 		option.ValueAxis = []charts.ValueAxisOption{{Min: new(0.0), PreferNiceIntervals: new(true), ValueFormatter: short, LabelFontStyle: charts.FontStyle{FontSize: 9}}}
 		painter := charts.NewPainter(charts.PainterOptions{OutputFormat: charts.ChartOutputSVG, Width: width, Height: 240})
 		if err := painter.BarChart(option); err != nil {
