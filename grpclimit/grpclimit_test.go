@@ -104,3 +104,15 @@ func TestAStreamThatCanNeverFitIsNotToBeRetried(t *testing.T) {
 		t.Fatal(s, stream.Trailer())
 	}
 }
+
+func TestClaimsFromAFunction(t *testing.T) {
+	api, _ := weir.New(weir.NewMemory(), "api", weir.SlidingWindow(1, time.Hour))
+	limit := grpclimit.FromFunc(func(_ context.Context, method string) []weir.Claim { return []weir.Claim{api.Claim(method, 1)} })
+	for i, want := range []codes.Code{codes.OK, codes.OK, codes.ResourceExhausted} {
+		info := &grpc.UnaryServerInfo{FullMethod: "/a/" + strconv.Itoa(i%2)}
+		_, err := limit.Unary(t.Context(), nil, info, func(_ context.Context, request any) (any, error) { return request, nil })
+		if status.Code(err) != want {
+			t.Errorf("call %d: got %v, want %v", i, err, want)
+		}
+	}
+}

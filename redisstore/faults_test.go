@@ -307,9 +307,7 @@ func TestMistakesAreLoudAndKeepThePasswordSecret(t *testing.T) {
 		}
 	}
 
-	// These are the rights that docs/redis.md lists.
-	server.Do(strings.Fields("acl setuser weir on >hunter2 ~weir:* +eval +evalsha +time +mget +psetex +del +getrange +setrange +pexpire " +
-		"+zadd +zrem +zremrangebyscore +zcard")...)
+	server.Do(strings.Fields(documentedRights)...)
 	store := open(t, "redis://weir:hunter2@"+server.Addr)
 	l := limiter(t, store, "a", "5/h", "5/h token-bucket")
 	equal(t, "allowed", passing(t, 1, 9, func(int) weir.Decision { return ask(t, l, "k", 1) }), 5)
@@ -364,4 +362,21 @@ func TestAWaiterNoticesThatRedisIsBack(t *testing.T) {
 	patient, cancel := context.WithTimeout(ctx, 20*time.Second)
 	defer cancel()
 	equal(t, "wait", l.Wait(patient, "k"), nil)
+}
+
+// documentedRights are those that docs/redis.md lists.
+const documentedRights = "acl setuser weir on >hunter2 ~weir:* +eval +evalsha +time +mget +psetex +del +getrange +setrange +pexpire " +
+	"+zadd +zrem +zremrangebyscore +zcard"
+
+func TestTheDocumentedRightsServeACluster(t *testing.T) {
+	t.Parallel()
+	servers := testredis.Cluster(t)
+	for _, server := range servers {
+		server.Do(strings.Fields(documentedRights + " +cluster|slots +command")...)
+	}
+	l := limiter(t, open(t, "redis://weir:hunter2@"+servers[0].Addr+"?addr="+servers[1].Addr), "a", "1/h")
+	for key := range 30 {
+		first, second := ask(t, l, strconv.Itoa(key), 1), ask(t, l, strconv.Itoa(key), 1)
+		equal(t, "decided on Redis", first.Allowed && !second.Allowed && !second.Degraded, true)
+	}
 }

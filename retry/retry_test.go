@@ -73,6 +73,16 @@ func TestDo(t *testing.T) {
 	})
 }
 
+func TestAttemptsCanBeSet(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		calls := 0
+		err := retry.Do(t.Context(), func(context.Context) error { calls++; return io.EOF }, retry.WithAttempts(2))
+		if calls != 2 || !errors.Is(err, io.EOF) {
+			t.Errorf("got %v after %d calls", err, calls)
+		}
+	})
+}
+
 func ExampleDo() {
 	calls := 0
 	err := retry.Do(context.Background(), func(context.Context) error {

@@ -16,8 +16,8 @@ const (
 	MaxClaims = 64
 )
 
-// ReadBody reads a body of at most MaxBody, or answers why it cannot.
-func ReadBody(w http.ResponseWriter, r *http.Request) (string, bool) {
+// readBody reads a body of at most MaxBody, or answers why it cannot.
+func readBody(w http.ResponseWriter, r *http.Request) (string, bool) {
 	var body strings.Builder
 	buffer := pieces.Get()
 	defer pieces.Put(buffer)
@@ -41,7 +41,7 @@ type call struct {
 
 func (s *Server) endpoint(handle func(http.ResponseWriter, *http.Request, call)) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		body, ok := ReadBody(w, r)
+		body, ok := readBody(w, r)
 		if !ok {
 			return
 		}
