@@ -61,9 +61,11 @@ func (c client) key() string {
 // ClientKey is the key of a request's client: its address for IPv4, however that
 // is spelled, and its /56 for IPv6. X-Forwarded-For counts only from trusted proxies.
 func (s *Set) ClientKey(peer string, forwardedFor []string) string {
-	// IPv4 has one spelling, so a peer that speaks for itself needs no parsing.
-	if port := strings.IndexByte(peer, ':'); len(forwardedFor) == 0 && port > 0 && peer[0] <= '9' && strings.Count(peer[:port], ".") == 3 {
-		return peer[:port]
+	// The usual request, from an IPv4 address that speaks for itself, is on every hot path.
+	if host, port, ok := strings.Cut(peer, ":"); ok && len(forwardedFor) == 0 && strings.IndexByte(port, ':') < 0 {
+		if _, err := netip.ParseAddr(host); err == nil {
+			return host
+		}
 	}
 	return s.client(peer, forwardedFor).key()
 }

@@ -334,3 +334,15 @@ rules:
 	fmt.Println(d.Name(), claims[0].Key, d.Remaining)
 	// Output: login 203.0.113.9 4
 }
+
+func TestClientKeyIsTheKeyThatRulesClaim(t *testing.T) {
+	set, err := rules.FromLimits(weir.NewMemory(), []weir.Limit{weir.SlidingWindow(1, time.Second)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, peer := range []string{"192.0.2.1:80", "192.0.2.1", "[2001:db8::1]:80", "999.0.2.1:80", "1.pool.example.com:80", "192.0.2.1:80:90", "unix:"} {
+		if got, want := set.ClientKey(peer, nil), set.Claims(nil, &rules.Request{Peer: peer})[0].Key; got != want {
+			t.Errorf("%s: the client is %q, and its claim's key %q", peer, got, want)
+		}
+	}
+}
