@@ -134,6 +134,14 @@ func (l Limit) Share(n, cost int64) Limit {
 	return l
 }
 
+// Grain is the step to which a sliding window rounds times up, and so how late its
+// quota can return. It is a nanosecond where nothing is rounded.
+func (l Limit) Grain() time.Duration { return time.Duration(l.logParams().Grain) }
+
+func (l Limit) logParams() algorithm.Params {
+	return algorithm.NewLog(l.count, l.period, l.algorithm == AlgorithmSlidingWindow)
+}
+
 // Algorithm is how the limit counts.
 func (l Limit) Algorithm() Algorithm { return l.algorithm }
 
@@ -195,6 +203,6 @@ func (l Limit) params() algorithm.Params {
 	case AlgorithmTokenBucket, AlgorithmLeakyBucket:
 		return algorithm.NewBucket(l.count, l.period, l.burst, l.algorithm == AlgorithmLeakyBucket)
 	default:
-		return algorithm.NewLog(l.count, l.period, l.algorithm == AlgorithmSlidingWindow)
+		return l.logParams()
 	}
 }

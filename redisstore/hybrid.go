@@ -118,11 +118,16 @@ func (ls *leases) decide(ctx context.Context, call *weir.Call) error {
 	return nil
 }
 
-func (ls *leases) spend(l *lease, cost int64, now time.Duration) {
+// list puts a lease before the reporter. Its shard must be locked.
+func (ls *leases) list(l *lease) {
 	if !l.listed {
 		l.listed, l.shard.dirty = true, append(l.shard.dirty, l)
 		signal(ls.due)
 	}
+}
+
+func (ls *leases) spend(l *lease, cost int64, now time.Duration) {
+	ls.list(l)
 	if half := l.slack / 2; l.unreported <= half && l.unreported+cost > half {
 		signal(ls.urgent)
 	}
@@ -174,9 +179,8 @@ func (ls *leases) end(x *exchange, set held) error {
 		if err == nil {
 			l.learn(x.visits[i], &x.call.Entries[i], x.call.Time, x.sentAt, now)
 		}
-		if len(l.runs) > 0 && !l.listed {
-			l.listed, l.shard.dirty = true, append(l.shard.dirty, l)
-			signal(ls.due)
+		if len(l.runs) > 0 {
+			ls.list(l)
 		}
 	}
 	return err

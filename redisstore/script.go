@@ -15,6 +15,7 @@ import (
 
 	"github.com/weir-go/weir"
 	"github.com/weir-go/weir/internal/algorithm"
+	"github.com/weir-go/weir/internal/gate"
 )
 
 //go:embed lua
@@ -106,7 +107,7 @@ func appendNumbers(b []byte, numbers ...int64) []byte {
 	return b
 }
 
-func micros(d time.Duration) int64 { return int64(d/time.Microsecond + min(d%time.Microsecond, 1)) }
+func micros(d time.Duration) int64 { return gate.RoundUp(d, time.Microsecond) }
 
 func (sc *script) len() int { return len(sc.entries) / entryBytes }
 
@@ -161,8 +162,7 @@ func (sc *script) limit(l weir.Limit, now func() time.Time) scriptLimit {
 	if l.Algorithm() == weir.AlgorithmLeakyBucket {
 		queue = 1
 	}
-	grain := algorithm.NewLog(l.Count(), l.Period(), l.Algorithm() == weir.AlgorithmSlidingWindow).Grain
-	sc.limits = appendNumbers(append(sc.limits, byte(kind), queue), l.Count(), micros(l.Period()), capacity, micros(time.Duration(grain)))
+	sc.limits = appendNumbers(append(sc.limits, byte(kind), queue), l.Count(), micros(l.Period()), capacity, micros(l.Grain()))
 	ends := calendarEnds(l, now)
 	sc.limits = appendNumbers(append(sc.limits, byte(len(ends))), ends...)
 

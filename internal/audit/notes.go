@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/weir-go/weir"
-	"github.com/weir-go/weir/internal/algorithm"
 )
 
 // addNotes says where the log cannot give a sure answer.
@@ -33,9 +32,8 @@ func (a *audit) addNotes() {
 		if span := float64(l.Period()) * float64(l.Burst()) / float64(l.Count()); span < 10*float64(a.resolution) && !slices.Contains(coarse, l) {
 			coarse = append(coarse, l)
 		}
-		grain := algorithm.NewLog(l.Count(), l.Period(), l.Algorithm() == weir.AlgorithmSlidingWindow).Grain
-		if refused > 0 && a.resolution%grain != 0 && r.Suggestions == nil {
-			note("%v returns quota up to %v late, which may account for some refusals. Add sliding-log to it for the exact count.", l, time.Duration(grain))
+		if refused > 0 && a.resolution%int64(l.Grain()) != 0 && r.Suggestions == nil {
+			note("%v returns quota up to %v late, which may account for some refusals. Add sliding-log to it for the exact count.", l, l.Grain())
 		}
 	}
 	for _, plan := range a.registry.plans {

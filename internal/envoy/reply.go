@@ -73,8 +73,9 @@ func (s *Service) reply(request *rlspb.RateLimitRequest, descriptors []descripto
 		add("RateLimit-Reset", tightest.DurationUntilReset.Seconds)
 	}
 	if refused && !s.options.Shadow {
-		if response.OverallCode = rlspb.RateLimitResponse_OVER_LIMIT; s.retryAfter(descriptors) != weir.Never {
-			add("Retry-After", gate.RoundUp(s.retryAfter(descriptors), time.Second))
+		response.OverallCode = rlspb.RateLimitResponse_OVER_LIMIT
+		if wait := s.retryAfter(descriptors); wait != weir.Never {
+			add("Retry-After", gate.RoundUp(wait, time.Second))
 		}
 	}
 	if s.options.Metadata {

@@ -13,7 +13,6 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/weir-go/weir"
-	"github.com/weir-go/weir/internal/algorithm"
 )
 
 // Limit writes what a limit permits, and the memory that it takes for keys.
@@ -52,8 +51,8 @@ func behaviour(l weir.Limit) string {
 	case weir.AlgorithmLeakyBucket:
 		return "a queue that lets requests out evenly spaced"
 	}
-	if grain := algorithm.NewLog(l.Count(), l.Period(), l.Algorithm() == weir.AlgorithmSlidingWindow).Grain; grain > 1 {
-		return fmt.Sprintf("counts the last period; quota returns up to %v late", time.Duration(grain))
+	if grain := l.Grain(); grain > 1 {
+		return fmt.Sprintf("counts the last period; quota returns up to %v late", grain)
 	}
 	return "counts the last period exactly"
 }
