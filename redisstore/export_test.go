@@ -8,13 +8,18 @@ func WithClock(now func() time.Time) Option { return func(c *config) { c.now = n
 // Flush reports all that hybrid mode holds.
 func (s *Store) Flush() error { return s.leases.report() }
 
-// Queued counts the batches that have not left yet.
-func (s *Store) Queued() (n int) {
+// Traffic counts the batches that have left, and the calls that have not.
+func (s *Store) Traffic() (flying, queued int) {
 	for _, l := range s.link.Load().lanes.Range {
 		l := l.(*lane)
 		l.mu.Lock()
-		n += len(l.queue)
+		if flying += l.flying; l.gathering {
+			flying--
+		}
+		for _, b := range l.queue {
+			queued += b.calls
+		}
 		l.mu.Unlock()
 	}
-	return n
+	return flying, queued
 }

@@ -37,9 +37,9 @@ func borrowed(t *testing.T, addr string, options ...redisstore.Option) *redissto
 	return s
 }
 
-func recovers(t *testing.T, within time.Duration, l *weir.Limiter) {
+func recovers(t *testing.T, l *weir.Limiter) {
 	t.Helper()
-	testenv.Eventually(t, within, "decisions are shared again", func() bool { return !ask(t, l, "probe", 1).Degraded })
+	testenv.Eventually(t, "decisions are shared again", func() bool { return !ask(t, l, "probe", 1).Degraded })
 }
 
 func TestLostScriptsAndRestartsReachNoCaller(t *testing.T) {
@@ -101,7 +101,7 @@ func TestAFrozenRedisCostsOneTimeoutAndThenNothing(t *testing.T) {
 	server := testredis.Start(t)
 	for _, store := range []*redisstore.Store{open(t, server.URL(), redisstore.WithTimeout(brisk)), borrowed(t, server.Addr, redisstore.WithTimeout(brisk))} {
 		l := limiter(t, store, "a", "100000/h")
-		recovers(t, 5*time.Second, l)
+		recovers(t, l)
 		server.Freeze()
 		began := time.Now()
 		for range 500 {
@@ -115,7 +115,7 @@ func TestAFrozenRedisCostsOneTimeoutAndThenNothing(t *testing.T) {
 		}
 		equal(t, "a reset fails", l.Reset(ctx, "k") != nil, true)
 		server.Thaw()
-		recovers(t, 5*time.Second, l)
+		recovers(t, l)
 	}
 }
 
@@ -138,7 +138,7 @@ func TestRedisMayBeDownAtStart(t *testing.T) {
 	}
 	server.Restart()
 	for _, l := range limiters {
-		recovers(t, 5*time.Second, l)
+		recovers(t, l)
 	}
 }
 
@@ -152,9 +152,9 @@ func TestAFleetWithoutRedisStaysNearTheLimit(t *testing.T) {
 	counts := func(n int) func() bool {
 		return func() bool { return fleet[0].Nodes() == n && fleet[1].Nodes() == n && fleet[2].Nodes() == n }
 	}
-	testenv.Eventually(t, 2*time.Second, "each node sees four", counts(4))
+	testenv.Eventually(t, "each node sees four", counts(4))
 	fleet[3].Close()
-	testenv.Eventually(t, 5*time.Second, "each node sees three", counts(3))
+	testenv.Eventually(t, "each node sees three", counts(3))
 
 	server.Kill()
 	allowed := 0
@@ -177,16 +177,16 @@ func TestSentinelFailover(t *testing.T) {
 	t.Parallel()
 	sentinel, primary, replica := testredis.Sentinels(t)
 	l := limiter(t, open(t, sentinel.URL()+"?master_name=main", redisstore.WithTimeout(brisk)), "a", "100000/h")
-	recovers(t, 5*time.Second, l)
+	recovers(t, l)
 	ask(t, l, "k", 7)
-	testenv.Eventually(t, 5*time.Second, "the replica has the key", func() bool { return replica.Client.DBSize(ctx).Val() >= 3 })
+	testenv.Eventually(t, "the replica has the key", func() bool { return replica.Client.DBSize(ctx).Val() >= 3 })
 
 	primary.Freeze()
-	testenv.Eventually(t, 30*time.Second, "a new primary is named", func() bool {
+	testenv.Eventually(t, "a new primary is named", func() bool {
 		ask(t, l, "other", 1)
 		return strings.Contains(sentinel.Do("sentinel", "master", "main"), " port:"+strings.Split(replica.Addr, ":")[1])
 	})
-	recovers(t, 2*time.Second, l)
+	recovers(t, l)
 	equal(t, "remaining", ask(t, l, "k", 0).Remaining, 100000-7)
 }
 
@@ -201,7 +201,7 @@ func TestADemotedPrimaryIsAnOutage(t *testing.T) {
 		equal(t, "degraded", ask(t, l, "k", 1).Degraded, true)
 	}
 	server.Do("replicaof", "no", "one")
-	recovers(t, 2*time.Second, l)
+	recovers(t, l)
 }
 
 func TestADeadClusterNodeDegradesOnlyItsKeys(t *testing.T) {
@@ -216,19 +216,45 @@ func TestADeadClusterNodeDegradesOnlyItsKeys(t *testing.T) {
 		}
 		return n
 	}
-	testenv.Eventually(t, 5*time.Second, "all servers answer", func() bool { return degraded() == 0 })
+	testenv.Eventually(t, "all servers answer", func() bool { return degraded() == 0 })
 	servers[1].Freeze()
 	if n := degraded(); n < 15 || n > 45 {
 		t.Errorf("%d of 90 keys were degraded", n)
 	}
 	servers[1].Thaw()
-	testenv.Eventually(t, 5*time.Second, "all servers answer", func() bool { return degraded() == 0 })
+	testenv.Eventually(t, "all servers answer", func() bool { return degraded() == 0 })
+}
+
+func awaitTraffic(t *testing.T, store *redisstore.Store, flying, queued int) {
+	t.Helper()
+	testenv.Eventually(t, fmt.Sprint(flying, " batches have left and ", queued, " calls wait"), func() bool {
+		f, q := store.Traffic()
+		return f == flying && q == queued
+	})
+}
+
+// jam freezes Redis and fills both places in flight, so that later calls must queue.
+// The function that it returns thaws Redis and waits for the callers.
+func jam(t *testing.T, server *testredis.Server, store *redisstore.Store, callers *sync.WaitGroup) (release func()) {
+	t.Helper()
+	release = func() {
+		server.Thaw()
+		callers.Wait()
+	}
+	t.Cleanup(release)
+	l := limiter(t, store, "jam", "10/h")
+	server.Freeze()
+	for place := range 2 {
+		callers.Go(func() { ask(t, l, "k", 1) })
+		awaitTraffic(t, store, place+1, 0)
+	}
+	return release
 }
 
 func TestOneCallersTroubleSparesItsBatch(t *testing.T) {
 	t.Parallel()
 	server := testredis.Start(t)
-	store := open(t, server.URL())
+	store := open(t, server.URL(), redisstore.WithTimeout(time.Minute))
 	limiters := []*weir.Limiter{limiter(t, store, "a", "10/h"), limiter(t, store, "a", "10/h token-bucket")}
 	for _, l := range limiters {
 		ask(t, l, "foreign", 1)
@@ -237,12 +263,11 @@ func TestOneCallersTroubleSparesItsBatch(t *testing.T) {
 		server.Do("set", key, "something else")
 	}
 
-	server.Freeze()
 	var callers sync.WaitGroup
+	release := jam(t, server, store, &callers)
 	for i := range 20 {
 		callers.Go(func() { equal(t, "allowed", ask(t, limiters[i%2], strconv.Itoa(i), 1).Allowed, true) })
 	}
-	testenv.Eventually(t, 5*time.Second, "a batch is waiting", func() bool { return store.Queued() > 0 })
 	for _, l := range limiters {
 		callers.Go(func() {
 			if _, err := l.Allow(ctx, "foreign"); err == nil || !strings.Contains(err.Error(), "did not write") {
@@ -250,12 +275,17 @@ func TestOneCallersTroubleSparesItsBatch(t *testing.T) {
 			}
 		})
 	}
-	impatient, cancel := context.WithTimeout(ctx, 50*time.Millisecond)
+	fickle, cancel := context.WithCancel(ctx)
 	defer cancel()
-	_, err := limiters[0].Allow(impatient, "cancelled")
-	equal(t, "the deadline is reported", errors.Is(err, context.DeadlineExceeded), true)
-	server.Thaw()
-	callers.Wait()
+	gaveUp := make(chan error, 1)
+	callers.Go(func() {
+		_, err := limiters[0].Allow(fickle, "cancelled")
+		gaveUp <- err
+	})
+	awaitTraffic(t, store, 2, 23)
+	cancel()
+	equal(t, "the cancellation is reported", errors.Is(<-gaveUp, context.Canceled), true)
+	release()
 	equal(t, "left to the caller that gave up", ask(t, limiters[0], "cancelled", 0).Remaining, 10)
 	equal(t, "reset", limiters[0].Reset(ctx, "foreign"), nil)
 	equal(t, "allowed after a reset", ask(t, limiters[0], "foreign", 1).Allowed, true)
@@ -270,9 +300,9 @@ func TestTheQueueBehindASlowRedisIsBounded(t *testing.T) {
 	for i := range claims {
 		claims[i] = l.Claim(strconv.Itoa(i), 1)
 	}
-	server.Freeze()
 	var turnedAway atomic.Int64
 	var callers sync.WaitGroup
+	release := jam(t, server, store, &callers)
 	for range 100 {
 		callers.Go(func() {
 			if d, _ := weir.AllowAll(ctx, claims...); d.Degraded {
@@ -280,10 +310,9 @@ func TestTheQueueBehindASlowRedisIsBounded(t *testing.T) {
 			}
 		})
 	}
-	testenv.Eventually(t, 20*time.Second, "all but 66 batches go to the policy", func() bool { return turnedAway.Load() == 34 })
-	server.Thaw()
-	callers.Wait()
-	equal(t, "turned away", turnedAway.Load(), 34)
+	testenv.Eventually(t, "all but 64 batches go to the policy", func() bool { return turnedAway.Load() == 36 })
+	release()
+	equal(t, "turned away", turnedAway.Load(), 36)
 }
 
 func TestMistakesAreLoudAndKeepThePasswordSecret(t *testing.T) {
@@ -358,10 +387,13 @@ func TestAWaiterNoticesThatRedisIsBack(t *testing.T) {
 	l := limiter(t, open(t, server.URL()), "a", "1/h")
 	server.Kill()
 	ask(t, l, "k", 1)
-	time.AfterFunc(100*time.Millisecond, server.Restart)
-	patient, cancel := context.WithTimeout(ctx, 20*time.Second)
+	patient, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	equal(t, "wait", l.Wait(patient, "k"), nil)
+	waited := make(chan error)
+	go func() { waited <- l.Wait(patient, "k") }()
+	time.Sleep(100 * time.Millisecond)
+	server.Restart()
+	equal(t, "wait", <-waited, nil)
 }
 
 // documentedRights are those that docs/redis.md lists.

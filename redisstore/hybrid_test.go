@@ -106,7 +106,7 @@ func TestHybridUsageFromAnEndedWindowIsDropped(t *testing.T) {
 		ask(t, limiter(t, observer, "a", "1000/min "+algorithm), "k", 5)
 	}
 	relay.cutOff.Store(false)
-	testenv.Eventually(t, 5*time.Second, "the reports arrive", func() bool {
+	testenv.Eventually(t, "the reports arrive", func() bool {
 		return !ask(t, limiter(t, store, "other", "1/s"), "k", 1).Degraded && store.Flush() == nil
 	})
 	for _, algorithm := range everyAlgorithm[:5] {

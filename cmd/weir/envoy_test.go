@@ -5,7 +5,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	commonpb "github.com/envoyproxy/go-control-plane/envoy/extensions/common/ratelimit/v3"
 	rlspb "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
@@ -26,7 +25,7 @@ func TestEnvoysService(t *testing.T) {
 	redis, dir, addr := testredis.Start(t), t.TempDir(), testenv.FreeAddr(t)
 	write(t, filepath.Join(dir, "a.yaml"), "domain: a\ndescriptors: [{key: k, rate_limit: {limits: 1/h}}]")
 	write(t, filepath.Join(dir, ".a.yaml.swp"), "\x00")
-	p := startWeir(t, nil, nil, "serve", "--envoy-config", dir, "--grpc-listen", addr, "--token", "t", "--redis", redis.URL(), "--store-timeout", "500ms")
+	p := startWeir(t, nil, nil, "serve", "--envoy-config", dir, "--grpc-listen", addr, "--token", "t", "--redis", redis.URL(), "--store-timeout", "2s")
 	conn, err := grpc.NewClient(addr, grpc.WithTransportCredentials(insecure.NewCredentials()))
 	if err != nil {
 		t.Fatal(err)
@@ -69,7 +68,7 @@ func TestEnvoysService(t *testing.T) {
 		t.Fatal(err)
 	}
 	write(t, filepath.Join(dir, "more", "b.yaml"), "domain: b\ndescriptors: [{key: k, rate_limit: {unit: day}}]")
-	testenv.Eventually(t, 5*time.Second, "the new file applies", func() bool { return verdict("b", "v") == rlspb.RateLimitResponse_OVER_LIMIT })
+	testenv.Eventually(t, "the new file applies", func() bool { return verdict("b", "v") == rlspb.RateLimitResponse_OVER_LIMIT })
 	if verdict("a", "v") != rlspb.RateLimitResponse_OVER_LIMIT {
 		t.Error("a reload gave fresh quota")
 	}

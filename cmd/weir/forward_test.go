@@ -9,7 +9,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/weir-go/weir/internal/testenv"
 )
@@ -93,7 +92,7 @@ func TestBehindTraefik(t *testing.T) {
 	f := newFront(t)
 	routes := write(t, "routes.yaml", f.example("traefik/routes.yaml"))
 	start(t, f.addr, nil, traefik, "--configFile="+write(t, "traefik.yaml", strings.Replace(f.example("traefik/traefik.yaml"), "routes.yaml", routes, 1)))
-	testenv.Eventually(t, 10*time.Second, "the routes load", func() bool { return strings.Contains(send(t, f.addr+"/", "").text, "status 200") })
+	testenv.Eventually(t, "the routes load", func() bool { return strings.Contains(send(t, f.addr+"/", "").text, "status 200") })
 	for range 2 {
 		send(t, f.addr+"/limited/x", "").has("status 200")
 	}

@@ -80,7 +80,7 @@ func TestTheAdminListener(t *testing.T) {
 	}
 	write(t, file, someRules+"  - {name: added, limits: 1/s}")
 	_ = p.Process.Signal(syscall.SIGHUP)
-	testenv.Eventually(t, 5*time.Second, "the rules reload", func() bool { return strings.Contains(p.log(), "reloaded") })
+	testenv.Eventually(t, "the rules reload", func() bool { return strings.Contains(p.log(), "reloaded") })
 	send(t, p.addr+"/v1/check", secret).has("status 429")
 	send(t, p.admin+"/metrics", "").has(`weir_requests_total{outcome="refused",rule="user"} 2`, `{outcome="allowed",rule="added"} 0`,
 		`{outcome="shadow_refused",rule="<b>trial</b>"} 2`, "weir_memory_keys 2", "!secret")
@@ -99,7 +99,7 @@ func TestTheAdminListener(t *testing.T) {
 	answer{t, p.log()}.has("reset a key", "!secret")
 
 	write(t, file, "rules: [{name: a, limits: 1/mn}]")
-	testenv.Eventually(t, 5*time.Second, "the error is logged", func() bool { return strings.Contains(p.log(), "rules.yaml:1:") })
+	testenv.Eventually(t, "the error is logged", func() bool { return strings.Contains(p.log(), "rules.yaml:1:") })
 	send(t, p.admin+"/metrics", "").has("weir_rules_stale 1")
 	send(t, p.addr+"/v1/check", secret).has("status 200")
 }
@@ -124,7 +124,7 @@ func TestUsageSurvivesARestart(t *testing.T) {
 	stopped, _ := os.Stat(files[0])
 	send(t, p.addr+"/v1/check", ann).has(`"remaining":1`)
 	asked := time.Now()
-	testenv.Eventually(t, 10*time.Second, "it saves unasked", func() bool {
+	testenv.Eventually(t, "it saves unasked", func() bool {
 		info, err := os.Stat(files[0])
 		return err == nil && !os.SameFile(info, stopped) && info.ModTime().After(asked)
 	})
@@ -156,7 +156,7 @@ func TestServersShareLimitsOnRedis(t *testing.T) {
 	for range 4 {
 		send(t, a.addr+"/v1/check", `{"key": "fresh"}`).has("status 429", `"degraded":true`)
 	}
-	testenv.Eventually(t, 5*time.Second, "the outage is logged", func() bool { return strings.Contains(a.log(), "out of reach") })
+	testenv.Eventually(t, "the outage is logged", func() bool { return strings.Contains(a.log(), "out of reach") })
 	answer{t, a.log()}.has("!hunter2")
 }
 
@@ -237,7 +237,7 @@ func TestTheProxy(t *testing.T) {
 
 	// A stop lets the stream finish.
 	_ = p.Process.Signal(syscall.SIGTERM)
-	testenv.Eventually(t, 5*time.Second, "it stops listening", func() bool {
+	testenv.Eventually(t, "it stops listening", func() bool {
 		conn, err := net.Dial("tcp", p.addr)
 		return err != nil || conn.Close() != nil
 	})

@@ -36,17 +36,18 @@ func Program(t testing.TB, name string) string {
 	return ""
 }
 
-var taken sync.Map
-
-// FreeAddr is a loopback address with a port that was free just now. The port is
-// below the range from which systems pick their own, so it stays free.
+// FreeAddr is a loopback address with a free TCP port. The port is below the range
+// from which systems pick their own, and its UDP twin is held until the test ends,
+// so that no other test, in any process, is given it while its server is down.
 func FreeAddr(t testing.TB) string {
 	t.Helper()
 	for range 100 {
 		addr := fmt.Sprint("127.0.0.1:", 12000+rand.IntN(20000))
-		if _, used := taken.LoadOrStore(addr, true); used {
+		claim, err := net.ListenPacket("udp", addr)
+		if err != nil {
 			continue
 		}
+		t.Cleanup(func() { claim.Close() })
 		if l, err := net.Listen("tcp", addr); err == nil {
 			l.Close()
 			return addr
@@ -56,12 +57,16 @@ func FreeAddr(t testing.TB) string {
 	return ""
 }
 
-// Eventually waits for a condition, and fails the test if it takes too long.
-func Eventually(t testing.TB, within time.Duration, what string, holds func() bool) {
+// patience is far more than any wait should take, even on a busy machine: it ends a
+// test that hangs, and measures nothing.
+const patience = 40 * time.Second
+
+// Eventually waits for a condition, and fails the test if it does not come.
+func Eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(within); !holds(); time.Sleep(5 * time.Millisecond) {
+	for deadline := time.Now().Add(patience); !holds(); time.Sleep(5 * time.Millisecond) {
 		if time.Now().After(deadline) {
-			t.Fatalf("not within %v: %s", within, what)
+			t.Fatalf("not within %v: %s", patience, what)
 		}
 	}
 }
@@ -69,7 +74,7 @@ func Eventually(t testing.TB, within time.Duration, what string, holds func() bo
 // Listening waits for a server that the test has started.
 func Listening(t testing.TB, addr string) {
 	t.Helper()
-	Eventually(t, 20*time.Second, "a server listens on "+addr, func() bool {
+	Eventually(t, "a server listens on "+addr, func() bool {
 		conn, err := net.Dial("tcp", addr)
 		return err == nil && conn.Close() == nil
 	})

@@ -11,7 +11,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -120,7 +119,7 @@ func Cluster(t testing.TB) []*Server {
 		servers = append(servers, s)
 	}
 	for _, s := range servers {
-		testenv.Eventually(t, 20*time.Second, "the cluster forms", func() bool {
+		testenv.Eventually(t, "the cluster forms", func() bool {
 			info := s.Do("cluster", "info")
 			return strings.Contains(info, "cluster_state:ok") && strings.Contains(info, "cluster_slots_ok:16384")
 		})
@@ -134,13 +133,13 @@ func Sentinels(t testing.TB) (sentinel, primary, replica *Server) {
 	primary = Start(t, "repl-diskless-sync-delay 0")
 	at := strings.Replace(primary.Addr, ":", " ", 1)
 	replica = Start(t, "replicaof "+at, "repl-diskless-sync-delay 0")
-	testenv.Eventually(t, 20*time.Second, "the replica syncs", func() bool {
+	testenv.Eventually(t, "the replica syncs", func() bool {
 		return strings.Contains(replica.Do("info", "replication"), "master_link_status:up")
 	})
 	sentinel = start(t, []string{"--sentinel"}, []string{
 		"sentinel monitor main " + at + " 1", "sentinel down-after-milliseconds main 1000", "sentinel failover-timeout main 3000",
 	})
-	testenv.Eventually(t, 20*time.Second, "the Sentinel finds the replica", func() bool {
+	testenv.Eventually(t, "the Sentinel finds the replica", func() bool {
 		return strings.Contains(sentinel.Do("sentinel", "replicas", "main"), "master-link-status:ok")
 	})
 	return sentinel, primary, replica
