@@ -51,6 +51,8 @@ func TestTheJSONAPI(t *testing.T) {
 
 	call("check", `{"rule": "<b>trial</b>", "key": "ann", "cost": 9}`).has("status 200", `"token":"none"`)
 	call("settle", `{"rule": "<b>trial</b>", "key": "ann", "cost": 1, "token": "none"}`).has("status 204")
+	call("charge", `{"rule": "<b>trial</b>", "key": "ann", "cost": 9}`).has("status 200", `"allowed":true`, "!Retry-After")
+	send(t, p.admin+"/v1/lookup", `{"rule": "<b>trial</b>", "key": "ann"}`).has(`"remaining":0`)
 	call("check", `{"rule": "pair", "key": ["ann", "192.0.2.1"], "cost": 9}`).has("status 200")
 
 	const bob = `{"rule": "user", "key": "bob"}`

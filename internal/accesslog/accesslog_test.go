@@ -81,6 +81,7 @@ var samples = []struct{ format, text, want string }{
 	{"combined", `203.0.113.9 - - shop.test [03/Nov/2026:09:00:05 +0000] "GET / HTTP/1.1" 200 5`, " 203.0.113.9|GET|/"},
 	{"haproxy", `<134>1 2026-11-03T09:00:09Z lb haproxy 1 - [meta sequenceId="3"] 203.0.113.9:1 [03/Nov/2026:09:00:05.655] web app/one 0/0/1/2/3 200 5 - - ---- 1/1/0/0/0 0/0 "GET /a HTTP/1.1"`,
 		".655 203.0.113.9|GET|/a"},
+	{"json", `{"ts":1793696400,"msg":"started"}` + "\n" + `{"time":1793696405,"ip":"203.0.113.9","path":"/a"}`, " 203.0.113.9|/a"},
 	{"times", "2026-11-03T09:00:00Z\n# a note\n2026-11-03T09:00:05Z", " "},
 }
 
@@ -106,6 +107,21 @@ func TestANginxLogFormat(t *testing.T) {
 		if want := `000001 2026-11-03 09:00:05 10.0.0.1|192.0.2.1, 10.0.0.2|GET|shop.test|/a\"b|k1`; err != nil || !slices.Equal(records, []string{want}) || tally.Skipped[Malformed] != 1 {
 			t.Errorf("%s: %q, %v", format, records, err)
 		}
+	}
+}
+
+func TestRepeatsThatSyslogHasFoldedCount(t *testing.T) {
+	const header, request = "Nov  3 09:00:05 web nginx[7]: ", `203.0.113.9 - - [03/Nov/2026:09:00:05 +0000] "GET /a HTTP/1.1" 200 5`
+	_, records, tally, err := read(strings.Join([]string{
+		header + request,
+		header + "message repeated 3 times: [ " + request + "]",
+		header + request + " x: message repeated 9 times: [ " + request + "]",
+		header + "message repeated 99999999999999999999 times: [ " + request + "]",
+	}, "\n"), Options{}, Field{Role: Client}, Field{Role: Path})
+	const rest = " 2026-11-03 09:00:05 203.0.113.9|/a"
+	want := []string{"000001" + rest, "000002" + rest, "000002" + rest, "000002" + rest, "000003" + rest}
+	if err != nil || !slices.Equal(records, want) || tally.Skipped[TooOften] != 1 {
+		t.Errorf("%q, %+v, %v", records, tally, err)
 	}
 }
 

@@ -94,7 +94,7 @@ func (l *layout) column(f Field, options Options) int {
 		l.folded = append(l.folded, fold(column))
 	}
 	for _, name := range names {
-		if i := slices.Index(l.folded, name); i >= 0 && name != "" {
+		if i := slices.Index(l.folded, name); i >= 0 && name != "" && !slices.Contains(l.strays, i) {
 			return i
 		}
 	}

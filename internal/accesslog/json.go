@@ -35,22 +35,53 @@ func jsonObject(line []byte) (string, bool) {
 
 func jsonLayout(head []byte, options Options) *layout {
 	l := &jsonLog{known: map[string]bool{}}
+	var objects []string
 	for line := range bytes.Lines(head) {
 		if object, ok := jsonObject(bytes.TrimSpace(line)); ok && strings.Contains(object, `":`) {
-			l.caddy = l.caddy || isCaddyAccess(object)
+			l.caddy, objects = l.caddy || isCaddyAccess(object), append(objects, object)
 			l.discover(nil, gjson.Parse(object))
 		}
 	}
 	if len(l.columns) == 0 {
 		return nil
 	}
+	l.client, l.path = l.column(Field{Role: Client}, options), l.column(Field{Role: Path}, options)
+	l.strays = l.strayTimes(objects)
 	if l.named, l.splitter = true, l.split; l.caddy { // it logs every header
 		l.header = func(name string) { l.add([]string{"request", "headers", name}) }
 		l.header("X-Forwarded-For")
 	}
-	l.client, l.path = l.column(Field{Role: Client}, options), l.column(Field{Role: Path}, options)
 	l.envoy = l.path >= 0 && slices.Contains(l.folded, "downstreamremoteaddress")
 	return &l.layout
+}
+
+// strayTimes are the columns with a usual name for the time that the log's other
+// messages have, and its requests do not.
+func (l *jsonLog) strayTimes(objects []string) (strays []int) {
+	const enough = 20
+	var requests []gjson.Result
+	for _, text := range objects {
+		if object := gjson.Parse(text); len(requests) < enough && (l.has(object, l.client) || l.has(object, l.path)) {
+			requests = append(requests, object)
+		}
+	}
+	for column, name := range l.folded {
+		if len(requests) > 0 && slices.Contains(usualNames[Time], name) &&
+			!slices.ContainsFunc(requests, func(object gjson.Result) bool { return l.has(object, column) }) {
+			strays = append(strays, column)
+		}
+	}
+	return strays
+}
+
+func (l *jsonLog) has(object gjson.Result, column int) bool {
+	if column < 0 {
+		return false
+	}
+	for _, key := range l.paths[column] {
+		object = object.Get(gjson.Escape(key))
+	}
+	return object.Exists()
 }
 
 func isCaddyAccess(object string) bool {

@@ -164,9 +164,7 @@ func (w *worker) run(ctx context.Context, chunks *chunker) error {
 				if len(chunks.prefix) > 0 && bytes.HasPrefix(line, chunks.prefix) {
 					_ = split(line, columns)
 				}
-			} else if reason := split(line, columns); reason != "" {
-				w.tally.skip(reason, number, line)
-			} else if reason, err := w.row(columns, number); err != nil {
+			} else if reason, err := w.line(line, number, split, columns); err != nil {
 				return err
 			} else if reason != "" {
 				w.tally.skip(reason, number, line)
@@ -174,6 +172,18 @@ func (w *worker) run(ctx context.Context, chunks *chunker) error {
 		}
 	}
 	return ctx.Err()
+}
+
+// line passes on the requests of one line, or says why it was skipped.
+func (w *worker) line(line []byte, number int64, split split, columns [][]byte) (reason Skip, err error) {
+	line, times := unfold(line)
+	if times > mostRepeats {
+		return TooOften, nil
+	}
+	for reason = split(line, columns); reason == "" && err == nil && times > 0; times-- {
+		reason, err = w.row(columns, number)
+	}
+	return reason, err
 }
 
 // row passes on one request, or says why it was skipped.

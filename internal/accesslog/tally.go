@@ -9,6 +9,7 @@ const (
 	BadTime   Skip = "unreadable time"
 	NoRequest Skip = "not a request" // a line of the same log that is about something else
 	TooLong   Skip = "longer than 1 MiB"
+	TooOften  Skip = "repeated over 100,000 times"
 )
 
 func (s Skip) Error() string { return string(s) }

@@ -15,13 +15,14 @@ const uncharged = "none"
 // decider serves check, peek or charge.
 func (s *Server) decider(mode weir.Mode) func(http.ResponseWriter, *http.Request, call) {
 	return func(w http.ResponseWriter, r *http.Request, c call) {
-		claims := make([]weir.Claim, 0, len(c.claims))
+		claims, shadows := make([]weir.Claim, 0, len(c.claims)), []weir.Claim(nil)
 		for i := range c.claims {
 			claim := &c.claims[i]
-			if claim.Mode == weir.Shadow && mode == weir.Peek { // it would refuse nothing
-				claim.Limiter = nil
-			} else if mode != weir.Enforce {
-				claim.Mode = mode
+			if mode != weir.Enforce && claim.Limiter != nil {
+				shadow := claim.Mode == weir.Shadow
+				if claim.Mode = mode; shadow { // it must not show in the verdict
+					shadows, claim.Limiter = append(shadows, *claim), nil
+				}
 			}
 			if claim.Limiter != nil {
 				claims = append(claims, *claim)
@@ -29,6 +30,9 @@ func (s *Server) decider(mode weir.Mode) func(http.ResponseWriter, *http.Request
 		}
 		each := make([]weir.Decision, len(claims))
 		d, err := weir.AllowEach(r.Context(), claims, each)
+		if err == nil && mode == weir.Charge && len(shadows) > 0 {
+			_, err = weir.AllowAll(r.Context(), shadows...)
+		}
 		if err != nil {
 			s.failDecision(w, r, err)
 			return
@@ -44,7 +48,7 @@ func (s *Server) decider(mode weir.Mode) func(http.ResponseWriter, *http.Request
 				own, each = each[0], each[1:]
 				token = claim.Limiter.Token(own, claim.Key, claim.Cost)
 			}
-			if token == "" && d.Allowed && mode == weir.Enforce {
+			if token == "" && (mode == weir.Charge || mode == weir.Enforce && d.Allowed) {
 				token = uncharged
 			}
 			if c.several {
