@@ -3,12 +3,12 @@ package redisstore
 import (
 	"context"
 	"crypto/sha256"
-	"embed"
 	"encoding/base64"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -17,17 +17,6 @@ import (
 	"github.com/weir-go/weir/internal/algorithm"
 	"github.com/weir-go/weir/internal/gate"
 )
-
-//go:embed lua
-var luaFiles embed.FS
-
-func luaSource(names ...string) (source string) {
-	for _, name := range names {
-		text, _ := luaFiles.ReadFile("lua/" + name + ".lua")
-		source += string(text)
-	}
-	return source
-}
 
 var (
 	decideSource = luaSource("prelude", "bucket", "window", "counter", "log", "decide")
@@ -41,8 +30,10 @@ const (
 	// maxCallEntries keeps a script's numbers within Lua's stack of 8,000.
 	maxCallEntries = 1024
 
-	entryBytes   = 17
 	verdictBytes = 32
+
+	// The parts of an entry's head, after its op.
+	followingShift, groupShift, mixedCall = 3, 16, 1 << 31
 )
 
 // The negative waits of prelude.lua.
@@ -79,25 +70,34 @@ func (s *Store) keyNames(names []string, entries []weir.Entry) []string {
 
 // script is one run of decide.lua, which documents the arguments.
 type script struct {
-	plain, logs []string
-	keyIndex    map[string]uint16
-	known       []scriptLimit // few, in practice
+	entries []scriptEntry
+	keys    []scriptKey
+	byName  map[string]uint16 // into keys; made once there are several
+	plain   uint16            // keys that are not logs
+	known   []weir.Limit      // few, in practice
 
-	limits, entries, extras []byte
+	limits, extras []byte
 
 	reply string
 	err   error
 }
 
-type scriptLimit struct {
-	limit weir.Limit
-	index uint16
-	isLog bool
+type scriptEntry struct {
+	head       uint32
+	key, limit uint16
+	cost       int64
+}
+
+type scriptKey struct {
+	name      string
+	isLog     bool
+	rank      uint16 // among the logs, or among the others
+	lastEntry int
 }
 
 // newScript has room for the entries that are expected.
 func newScript(entries int) *script {
-	return &script{keyIndex: make(map[string]uint16, entries), limits: make([]byte, 2, 64), entries: make([]byte, 0, entries*entryBytes)}
+	return &script{entries: make([]scriptEntry, 0, entries), keys: make([]scriptKey, 0, entries), limits: make([]byte, 2, 80)}
 }
 
 func appendNumbers(b []byte, numbers ...int64) []byte {
@@ -109,28 +109,58 @@ func appendNumbers(b []byte, numbers ...int64) []byte {
 
 func micros(d time.Duration) int64 { return gate.RoundUp(d, time.Microsecond) }
 
-func (sc *script) len() int { return len(sc.entries) / entryBytes }
+func (sc *script) len() int { return len(sc.entries) }
+
+// key finds a key, or adds it.
+func (sc *script) key(name string, isLog bool) uint16 {
+	const searched = 4
+	if len(sc.keys) < searched {
+		if i := slices.IndexFunc(sc.keys, func(k scriptKey) bool { return k.name == name }); i >= 0 {
+			return uint16(i)
+		}
+	} else {
+		if sc.byName == nil {
+			sc.byName = make(map[string]uint16, cap(sc.keys))
+			for i, k := range sc.keys {
+				sc.byName[k.name] = uint16(i)
+			}
+		}
+		if i, ok := sc.byName[name]; ok {
+			return i
+		}
+		sc.byName[name] = uint16(len(sc.keys))
+	}
+	rank := uint16(len(sc.keys)) - sc.plain
+	if !isLog {
+		rank, sc.plain = sc.plain, sc.plain+1
+	}
+	sc.keys = append(sc.keys, scriptKey{name, isLog, rank, -1})
+	return uint16(len(sc.keys) - 1)
+}
+
+// place is where a key stands in KEYS, from 0.
+func (sc *script) place(k *scriptKey) uint16 {
+	if k.isLog {
+		return sc.plain + k.rank
+	}
+	return k.rank
+}
 
 // add appends one call, whose entries have the given keys.
 func (sc *script) add(entries []weir.Entry, names []string, now func() time.Time) {
+	first := sc.len()
 	for i := range entries {
 		e := &entries[i]
-		limit := sc.limit(e.Meter.Limit(), now)
-		key, known := sc.keyIndex[names[i]]
-		if !known {
-			keys := &sc.plain
-			if limit.isLog {
-				keys = &sc.logs
-			}
-			*keys = append(*keys, names[i])
-			key = uint16(len(*keys))
-			sc.keyIndex[names[i]] = key
+		limit := e.Meter.Limit()
+		key := sc.key(names[i], isLog(limit))
+		sc.entries = append(sc.entries, scriptEntry{uint32(e.Op), key, sc.limit(limit, now), e.Cost})
+		if len(entries) > 1 {
+			sc.entries[first+i].head |= uint32(len(entries)-1-i)<<followingShift | uint32(e.Group)<<groupShift
 		}
-		b := append(binary.LittleEndian.AppendUint16(sc.entries, uint16(len(entries))), byte(e.Op))
-		for _, n := range [...]uint16{uint16(e.Group), key, limit.index} {
-			b = binary.LittleEndian.AppendUint16(b, n)
+		if e.Op > weir.OpCharge || len(entries) > 1 && (e.Op != weir.OpTake || e.Group != 0 || sc.keys[key].lastEntry >= first) {
+			sc.entries[first].head |= mixedCall
 		}
-		sc.entries = appendNumbers(b, e.Cost)
+		sc.keys[key].lastEntry = first + i
 
 		if e.Op == weir.OpRefund || e.Op == opReport {
 			at := time.Unix(0, e.Earlier.Time)
@@ -145,15 +175,18 @@ func (sc *script) add(entries []weir.Entry, names []string, now func() time.Time
 // cancel turns n entries into ones that record nothing.
 func (sc *script) cancel(first, n int) {
 	for i := first; i < first+n; i++ {
-		clear(sc.entries[(i+1)*entryBytes-8:][:8])
+		sc.entries[i].cost = 0
 	}
 }
 
-func (sc *script) limit(l weir.Limit, now func() time.Time) scriptLimit {
-	for i := range sc.known {
-		if sc.known[i].limit == l {
-			return sc.known[i]
-		}
+func isLog(l weir.Limit) bool {
+	return l.Algorithm() == weir.AlgorithmSlidingWindow || l.Algorithm() == weir.AlgorithmSlidingLog
+}
+
+// limit finds a limit's number, or adds it.
+func (sc *script) limit(l weir.Limit, now func() time.Time) uint16 {
+	if i := slices.Index(sc.known, l); i >= 0 {
+		return uint16(i + 1)
 	}
 	kind, capacity, queue := kindOf[l.Algorithm()], l.Burst(), byte(0)
 	if l.Count() == 0 {
@@ -165,10 +198,8 @@ func (sc *script) limit(l weir.Limit, now func() time.Time) scriptLimit {
 	sc.limits = appendNumbers(append(sc.limits, byte(kind), queue), l.Count(), micros(l.Period()), capacity, micros(l.Grain()))
 	ends := calendarEnds(l, now)
 	sc.limits = appendNumbers(append(sc.limits, byte(len(ends))), ends...)
-
-	added := scriptLimit{l, uint16(len(sc.known) + 1), kind == algorithm.KindLog}
-	sc.known = append(sc.known, added)
-	return added
+	sc.known = append(sc.known, l)
+	return uint16(len(sc.known))
 }
 
 // calendarEnds divides the day before and the day after this node's time into windows.
@@ -193,17 +224,21 @@ type once struct{ *redis.StringCmd }
 func (once) NoRetry() bool { return true }
 
 func (sc *script) command(ctx context.Context, withSource bool, now func() time.Time) once {
-	args := append(make([]any, 0, len(sc.keyIndex)+7), "evalsha", decideHash, len(sc.keyIndex))
+	args := append(make([]any, 0, len(sc.keys)+7), "evalsha", decideHash, len(sc.keys))[:3+len(sc.keys)]
 	if withSource {
 		args[0], args[1] = "eval", decideSource
 	}
-	for _, keys := range [...][]string{sc.plain, sc.logs} {
-		for _, key := range keys {
-			args = append(args, key)
-		}
+	for i := range sc.keys {
+		args[3+sc.place(&sc.keys[i])] = sc.keys[i].name
 	}
-	binary.LittleEndian.PutUint16(sc.limits, uint16(len(sc.plain)))
-	args = append(args, sc.limits, sc.entries, sc.extras)
+	entries := make([]byte, 1, 1+16*sc.len())
+	for _, e := range sc.entries {
+		entries = binary.LittleEndian.AppendUint32(entries, e.head)
+		entries = binary.LittleEndian.AppendUint16(entries, sc.place(&sc.keys[e.key])+1)
+		entries = appendNumbers(binary.LittleEndian.AppendUint16(entries, e.limit), e.cost)
+	}
+	binary.LittleEndian.PutUint16(sc.limits, sc.plain)
+	args = append(args, sc.limits, entries, sc.extras)
 	if now != nil {
 		args = append(args, now().UnixMicro())
 	}

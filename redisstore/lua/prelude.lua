@@ -6,6 +6,8 @@
 --
 -- The line at the top makes Redis refuse the whole script on a replica or when it
 -- is out of memory, instead of failing at the first write.
+--
+-- A local in capitals is a constant, which lua.go inlines. Its line has no comment.
 
 local call, pack, read, byte = redis.call, struct.pack, struct.unpack, string.byte
 
