@@ -4,7 +4,6 @@ import (
 	"context"
 	"runtime"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -36,7 +35,6 @@ type lane struct {
 	flying    int
 	gathering bool // a sender has a place, and has yet to take a batch
 	crowded   bool // the last batch had several callers
-	lastSize  int  // of a script
 	failures  int
 	wanted    time.Time // when a caller last found the server down
 	probing   bool
@@ -44,7 +42,7 @@ type lane struct {
 
 type batch struct {
 	scripts  []*script
-	bySlot   map[string]*script // in a cluster, a script can touch only one slot
+	bySlot   map[keyDigest]*script // in a cluster, a script can touch only one slot
 	calls    int
 	entries  int
 	deadline time.Time
@@ -65,9 +63,9 @@ type ticket struct {
 	err    error // if there is no batch
 }
 
-func (s *Store) lane(key string) (*lane, error) {
+func (s *Store) lane(id *keyID) (*lane, error) {
 	link := s.link.Load()
-	server, err := link.server(key)
+	server, err := link.server(id, s.namespace)
 	if err != nil {
 		return nil, err
 	}
@@ -86,27 +84,27 @@ func (s *Store) lane(key string) (*lane, error) {
 // A caller that will wait at once may offer to lead: to send the batch itself if
 // it can leave now, which saves two switches of goroutine.
 func (s *Store) submit(call *weir.Call, reports []weir.Entry, lead bool) ticket {
-	names := s.keyNames(s.keyNames(make([]string, 0, 8), call.Entries), reports)
-	l, err := s.lane(names[0])
+	ids := appendKeyIDs(appendKeyIDs(make([]keyID, 0, 4), call.Entries), reports)
+	l, err := s.lane(&ids[0])
 	if err != nil {
 		return ticket{err: err}
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	b, err := l.join(len(names))
+	b, err := l.join(len(ids))
 	if err != nil {
 		return ticket{err: err}
 	}
-	slot := ""
+	var slot keyDigest
 	if l.link.cluster != nil {
-		slot, _, _ = strings.Cut(names[0], "}")
+		slot = ids[0].digest
 	}
-	t := ticket{lane: l, batch: b, script: b.script(slot, l.lastSize)}
+	t := ticket{lane: l, batch: b, script: b.script(slot)}
 	if len(reports) > 0 {
-		t.script.add(reports, names[len(call.Entries):], s.now)
+		t.script.add(reports, ids[len(call.Entries):], s.now)
 	}
-	t.first = t.script.len()
-	t.script.add(call.Entries, names, s.now)
+	t.first = len(t.script.entries)
+	t.script.add(call.Entries, ids, s.now)
 	if lead && l.link.punctual && len(l.queue) == 1 && l.flying == 0 && !l.crowded {
 		l.flying, t.leads = 1, l.take() == b
 		return t
@@ -118,16 +116,18 @@ func (s *Store) submit(call *weir.Call, reports []weir.Entry, lead bool) ticket 
 	return t
 }
 
-func (b *batch) script(slot string, expected int) *script {
-	if slot == "" && len(b.scripts) > 0 {
+// script is the batch's for a slot or, given the zero digest, its one script.
+func (b *batch) script(slot keyDigest) *script {
+	whole := slot == keyDigest{}
+	if whole && len(b.scripts) > 0 {
 		return b.scripts[0]
 	} else if sc := b.bySlot[slot]; sc != nil {
 		return sc
 	}
-	sc := newScript(expected)
-	if b.scripts = append(b.scripts, sc); slot != "" {
+	sc := newScript()
+	if b.scripts = append(b.scripts, sc); !whole {
 		if b.bySlot == nil {
-			b.bySlot = map[string]*script{}
+			b.bySlot = map[keyDigest]*script{}
 		}
 		b.bySlot[slot] = sc
 	}
@@ -185,7 +185,7 @@ func (l *lane) sender() {
 func (l *lane) take() *batch {
 	b := l.queue[0]
 	l.queue = slices.Delete(l.queue, 0, 1)
-	b.sent, l.lastSize, l.crowded = true, b.scripts[0].len(), b.calls > 1
+	b.sent, l.crowded = true, b.calls > 1
 	return b
 }
 
@@ -220,7 +220,7 @@ func (l *lane) send() {
 func (l *lane) fly(b *batch) {
 	ctx, cancel := context.WithDeadline(context.Background(), b.deadline)
 	defer cancel()
-	runScripts(ctx, l.link.client, b.scripts, l.store.now)
+	runScripts(ctx, l.link.client, b.scripts, &l.store.config)
 }
 
 func (l *lane) land(b *batch, err error) {

@@ -115,7 +115,7 @@ func dialParsed(u *url.URL, address string, patience time.Duration) (*link, erro
 }
 
 // server is the client of the server that holds a key.
-func (l *link) server(key string) (*redis.Client, error) {
+func (l *link) server(id *keyID, namespace string) (*redis.Client, error) {
 	if !l.ready.Load() {
 		return nil, *l.unready.Load()
 	}
@@ -123,7 +123,7 @@ func (l *link) server(key string) (*redis.Client, error) {
 		return l.client.(*redis.Client), nil
 	}
 	// Once the slots have been loaded, this does no I/O.
-	server, err := l.cluster.MasterForKey(context.Background(), key)
+	server, err := l.cluster.MasterForKey(context.Background(), string(id.appendName(make([]byte, 0, 96), namespace)))
 	return server, classify(err)
 }
 

@@ -167,8 +167,8 @@ func (l *lane) startProbe() bool {
 func (l *lane) probe(background context.Context) {
 	ctx, cancel := context.WithTimeout(background, l.store.patience())
 	defer cancel()
-	sc, began := newScript(0), time.Now()
-	runScripts(ctx, l.server, []*script{sc}, l.store.now)
+	sc, began := newScript(), time.Now()
+	runScripts(ctx, l.server, []*script{sc}, &l.store.config)
 	if sc.err == nil && time.Since(began) > l.store.timeout {
 		sc.err = errTimeout
 	}
