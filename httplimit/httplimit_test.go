@@ -52,6 +52,23 @@ func expect(t *testing.T, w *httptest.ResponseRecorder, status int, headers ...s
 	}
 }
 
+func TestLimitsWithOneNameKeepTheirOwnPolicies(t *testing.T) {
+	store := weir.NewMemory()
+	for range 2 {
+		for limit, want := range map[weir.Limit]string{
+			weir.SlidingLog(50, time.Hour): `"plan";q=50;w=3600`, weir.SlidingLog(50, time.Minute): `"plan";q=50;w=60`,
+			weir.SlidingLog(50+4096, time.Hour): `"plan";q=4146;w=3600`,
+		} {
+			l, _ := weir.New(store, "plan", limit)
+			d, _ := l.Allow(t.Context(), "k")
+			header := http.Header{}
+			if httplimit.IETF.Set(header, d); header.Get("RateLimit-Policy") != want {
+				t.Errorf("%v has the headers %v", limit, header)
+			}
+		}
+	}
+}
+
 func TestRetryAfterIsRoundedUpAndTrue(t *testing.T) {
 	for wait, want := range map[string]int{"200ms": 1, "1200ms": 2, "3s": 3} {
 		synctest.Test(t, func(t *testing.T) {
