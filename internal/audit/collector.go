@@ -10,19 +10,25 @@ import (
 	"sync"
 )
 
+// blockEvents is the most that a reader hands over at once.
+const blockEvents = 4096
+
 // collector gathers the events of all readers. Past its share of the memory, it
-// sorts them and spills them as a run.
+// sorts them and spills them in runs.
 type collector struct {
 	most int // events held in memory
 
 	mu     sync.Mutex
 	blocks [][]event // each in file order
 	held   int
-	spill  *spill
-	runs   []*tape
-	sorted []event // kept from run to run
+	shed   int // events that have been spilled, or are being
 
 	first, last, resolution int64
+
+	spilling sync.Mutex
+	spill    *spill
+	runs     []*tape
+	sorted   []event // kept from run to run
 }
 
 // Events get a sixth of the memory, and sorting or dealing them takes as much again.
@@ -51,13 +57,25 @@ func (c *collector) add(block []event) error {
 		}
 	}
 	c.mu.Lock()
-	defer c.mu.Unlock()
 	c.first, c.last, c.resolution = min(c.first, first), max(c.last, last), gcd(c.resolution, resolution)
-	if c.blocks, c.held = append(c.blocks, block), c.held+len(block); c.held < c.most {
+	c.blocks, c.held = append(c.blocks, block), c.held+len(block)
+	size := c.runSize()
+	if c.held < size || c.shed == 0 && c.held < c.most {
+		c.mu.Unlock()
 		return nil
 	}
-	return c.spillRun()
+	// Other readers go on meanwhile, until they have filled the next run.
+	c.spilling.Lock()
+	defer c.spilling.Unlock()
+	c.shed += c.held
+	blocks := c.inFileOrder()
+	c.mu.Unlock()
+	return c.spillRuns(blocks, size)
 }
+
+// runSize starts small, to use the same memory again and again, and grows so that a
+// long log has few runs to merge.
+func (c *collector) runSize() int { return min(c.most/2, 1<<19+c.shed/16) }
 
 // inFileOrder leaves the events of a sorted log sorted, which makes sorting them quick.
 func (c *collector) inFileOrder() [][]event {
@@ -67,16 +85,21 @@ func (c *collector) inFileOrder() [][]event {
 	return blocks
 }
 
-func (c *collector) spillRun() (err error) {
+// spillRuns needs c.spilling, unless the readers are done.
+func (c *collector) spillRuns(blocks [][]event, size int) (err error) {
 	if c.spill == nil {
-		if c.spill, err = newSpill(); err != nil {
-			return err
+		c.spill, err = newSpill()
+	}
+	for i := 0; i < len(blocks) && err == nil; i++ {
+		c.sorted, blocks[i] = append(slices.Grow(c.sorted, max(size+blockEvents-len(c.sorted), 0)), blocks[i]...), nil
+		if len(c.sorted) >= size || i == len(blocks)-1 {
+			err, c.sorted = c.spillRun(), c.sorted[:0]
 		}
 	}
-	c.sorted = slices.Grow(c.sorted[:0], c.held)
-	for _, block := range c.inFileOrder() {
-		c.sorted = append(c.sorted, block...)
-	}
+	return err
+}
+
+func (c *collector) spillRun() error {
 	sortEvents(c.sorted)
 	run := &tape{spill: c.spill}
 	for _, e := range c.sorted {
@@ -84,8 +107,9 @@ func (c *collector) spillRun() (err error) {
 			return err
 		}
 	}
-	c.runs = append(c.runs, run)
-	return run.flush()
+	err := run.flush()
+	c.runs, run.events = append(c.runs, run), nil
+	return err
 }
 
 // sortEvents is quickest on what logs mostly are: in order but for a few late
@@ -164,11 +188,12 @@ func (c *collector) scatter(ctx context.Context, tapeOf []uint8, tapes []*tape) 
 }
 
 func (c *collector) merge(ctx context.Context, tapeOf []uint8, tapes []*tape) error {
-	err := c.spillRun()
+	err := c.spillRuns(c.inFileOrder(), c.runSize())
 	c.sorted = nil
 	var runs runHeap
 	for _, run := range c.runs {
-		if cursor := run.cursor(ctx); cursor.peek() != nil {
+		cursor := run.cursor(ctx)
+		if cursor.last = true; cursor.peek() != nil {
 			heap.Push(&runs, cursor)
 		} else {
 			err = cmp.Or(err, cursor.err)

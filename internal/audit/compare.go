@@ -49,12 +49,12 @@ func (a *audit) compare(ctx context.Context) error {
 		}
 		var disagreements atomic.Int64
 		bursts := newPeaks(a, []window{{length: limit.Period()}})
-		trial, err := a.try(ctx, []weir.Limit{limit}, func(ctx context.Context, t *tape, allowed bitset) (err error) {
+		trial, err := a.try(ctx, []weir.Limit{limit}, nil, func(ctx context.Context, t *tape, allowed bitset) (err error) {
 			reference := &exact[log][t.number]
 			if limit == log {
 				*reference = allowed
 			} else if *reference == nil {
-				if *reference, _, err = a.verdicts(ctx, t, []weir.Limit{log}, nil); err != nil {
+				if *reference, _, err = a.newPlayer(log).verdicts(ctx, t, nil); err != nil {
 					return err
 				}
 			}

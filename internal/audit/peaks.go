@@ -88,7 +88,18 @@ func (p *peaks) count(e *event, w window, sign int64) {
 	}
 }
 
-// bitset holds positions on a tape.
+// above is the subjects whose peak is more than count.
+func (p *peaks) above(count int64) bitset {
+	subjects := newBitset(len(p.of))
+	for i, s := range p.of {
+		if s.peak > count {
+			subjects.set(i)
+		}
+	}
+	return subjects
+}
+
+// bitset holds positions on a tape, or subjects.
 type bitset []uint64
 
 func newBitset(n int) bitset    { return make(bitset, n/64+1) }

@@ -16,6 +16,9 @@ type player struct {
 	store    *weir.Memory
 	limitsOf func(plan int32) []weir.Limit
 	limiters []*weir.Limiter // by plan, made as they are needed
+	// atRisk, if set, has the subjects that can be refused. Under a set of one rule the
+	// others affect nobody, so they pass without a decision.
+	atRisk bitset
 
 	claims []weir.Claim
 	each   []weir.Decision
@@ -73,7 +76,12 @@ func (p *player) play(ctx context.Context, t *tape, visit func(e *event, claims 
 	for e := c.peek(); e != nil; e = c.peek() {
 		claims := p.registry.claimsOf(e.route)
 		var err error
-		if d, err = p.decide(ctx, e, claims); err == nil {
+		if p.atRisk != nil && (len(claims) == 0 || !p.atRisk.has(int(claims[0].subject))) {
+			d = weir.Decision{Allowed: true}
+		} else {
+			d, err = p.decide(ctx, e, claims)
+		}
+		if err == nil {
 			err = visit(e, claims, &d)
 		}
 		if err != nil {

@@ -120,7 +120,7 @@ func (r *reader) take(record *accesslog.Record) error {
 		cost = min(cost+part, algorithm.MaxUsed)
 	}
 	route, err := r.route(values)
-	if err == nil && (record.Run != r.run || len(r.block) == 4096) {
+	if err == nil && (record.Run != r.run || len(r.block) == blockEvents) {
 		r.run, err = record.Run, r.endBlock()
 	}
 	r.block = append(r.block, newEvent(record.Time, r.file, record.Line, route, cost))

@@ -31,21 +31,30 @@ var perMille = []int{990, 999, 1000}
 func (a *audit) suggest(ctx context.Context) error {
 	suggestions := make([]Suggestion, len(perMille))
 	tried := map[string]Trial{}
+	atRisk := map[weir.Limit]bitset{}
 	try := func(limits ...weir.Limit) (trial Trial, err error) {
 		trial, known := tried[fmt.Sprint(limits)]
 		if !known {
-			trial, err = a.try(ctx, limits, nil)
+			subjects := newBitset(len(a.registry.subjects))
+			for _, limit := range limits {
+				for i, word := range atRisk[limit] {
+					subjects[i] |= word
+				}
+			}
+			trial, err = a.try(ctx, limits, subjects, nil)
 			tried[fmt.Sprint(limits)] = trial
 		}
 		return trial, err
 	}
 	for _, period := range []time.Duration{time.Second, time.Minute, time.Hour} {
-		counts, err := a.smallestCounts(ctx, period)
+		counts, above, err := a.smallestCounts(ctx, period)
 		if err != nil {
 			return err
 		}
 		for i, count := range counts {
-			trial, err := try(weir.SlidingWindow(count, period))
+			limit := weir.SlidingWindow(count, period)
+			atRisk[limit] = above[i]
+			trial, err := try(limit)
 			if err != nil {
 				return err
 			}
@@ -71,14 +80,14 @@ func (a *audit) suggest(ctx context.Context) error {
 	return nil
 }
 
-// smallestCounts has a count for each share. A client is untouched if its peak is
-// within the count; above 120, that is its peak as a sliding-window rounds times.
-func (a *audit) smallestCounts(ctx context.Context, period time.Duration) ([]int64, error) {
-	counts := make([]int64, len(perMille))
+// smallestCounts has a count for each share, and the subjects whose peaks are above it.
+// The others are untouched. Past 120, a peak is as a sliding-window rounds times.
+func (a *audit) smallestCounts(ctx context.Context, period time.Duration) (counts []int64, above []bitset, err error) {
+	counts, above = make([]int64, len(perMille)), make([]bitset, len(perMille))
 	for _, coarse := range []bool{false, true} {
 		p := newPeaks(a, []window{{period, coarse}})
 		if err := parallel(ctx, a.tapes, func(ctx context.Context, t *tape) error { return p.measure(ctx, t, nil) }); err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		sorted := make([]int64, len(p.of))
 		for i, s := range p.of {
@@ -88,13 +97,14 @@ func (a *audit) smallestCounts(ctx context.Context, period time.Duration) ([]int
 		for i, share := range perMille {
 			if !coarse || counts[i] > algorithm.WindowGrains {
 				counts[i] = min(max(sorted[(len(sorted)*share+999)/1000-1], 1), weir.MaxCount)
+				above[i] = p.above(counts[i])
 			}
 		}
 		if slices.Max(counts) <= algorithm.WindowGrains {
 			break
 		}
 	}
-	return counts, nil
+	return counts, above, nil
 }
 
 // SuggestionTable starts with its headings.

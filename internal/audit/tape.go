@@ -24,6 +24,7 @@ type page struct{ offset, events int64 }
 type spill struct {
 	file   *os.File
 	size   int64
+	free   []int64 // the offsets of pages that are no longer needed
 	buffer []byte
 }
 
@@ -63,12 +64,23 @@ func (t *tape) flush() error {
 	for i := range t.events {
 		s.buffer = t.events[i].append(s.buffer)
 	}
-	if _, err := s.file.Write(s.buffer); err != nil {
+	offset := s.place()
+	if _, err := s.file.WriteAt(s.buffer, offset); err != nil {
 		return spillError(err)
 	}
-	t.pages, t.events = append(t.pages, page{s.size, int64(len(t.events))}), t.events[:0]
-	s.size += int64(len(s.buffer))
+	t.pages, t.events = append(t.pages, page{offset, int64(len(t.events))}), t.events[:0]
 	return nil
+}
+
+// place finds room for a page. Writing over an old one is several times quicker
+// than growing the file.
+func (s *spill) place() (offset int64) {
+	if last := len(s.free) - 1; last >= 0 {
+		offset, s.free = s.free[last], s.free[:last]
+		return offset
+	}
+	s.size += pageEvents * eventBytes
+	return s.size - pageEvents*eventBytes
 }
 
 // cursor reads a tape. It stops early on an error, or when its context ends.
@@ -78,6 +90,7 @@ type cursor struct {
 	ahead []event
 	next  int // the page to read next
 	err   error
+	last  bool // the tape is not read again, so its pages can be written over
 
 	bytes  []byte
 	events []event
@@ -113,7 +126,9 @@ func (c *cursor) turnPage() bool {
 	if _, c.err = t.spill.file.ReadAt(c.bytes[:p.events*eventBytes], p.offset); c.err != nil {
 		return false
 	}
-	c.ahead = c.events[:p.events]
+	if c.ahead = c.events[:p.events]; c.last {
+		t.spill.free = append(t.spill.free, p.offset)
+	}
 	for i := range c.ahead {
 		c.ahead[i] = decodeEvent(c.bytes[i*eventBytes:])
 	}

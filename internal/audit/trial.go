@@ -15,13 +15,15 @@ type Trial struct {
 	ClientsAffected int64        `json:"clients_affected"`
 }
 
-// try replays a set of one rule under other limits. If after is set, it is called
-// for each tape with the events that were allowed.
-func (a *audit) try(ctx context.Context, limits []weir.Limit, after func(context.Context, *tape, bitset) error) (Trial, error) {
+// try replays a set of one rule under other limits. atRisk is the player's. If after is
+// set, it is called for each tape with the events that were allowed.
+func (a *audit) try(ctx context.Context, limits []weir.Limit, atRisk bitset, after func(context.Context, *tape, bitset) error) (Trial, error) {
 	var mu sync.Mutex
 	trial, affected := Trial{Limits: limits}, make([]bool, len(a.registry.subjects))
 	err := parallel(ctx, a.tapes, func(ctx context.Context, t *tape) error {
-		allowed, refused, err := a.verdicts(ctx, t, limits, affected)
+		p := a.newPlayer(limits...)
+		p.atRisk = atRisk
+		allowed, refused, err := p.verdicts(ctx, t, affected)
 		mu.Lock()
 		trial.Refused += refused
 		mu.Unlock()
@@ -40,9 +42,9 @@ func (a *audit) try(ctx context.Context, limits []weir.Limit, after func(context
 }
 
 // verdicts marks the subjects that were refused in affected, unless that is nil.
-func (a *audit) verdicts(ctx context.Context, t *tape, limits []weir.Limit, affected []bool) (allowed bitset, refused int64, err error) {
+func (p *player) verdicts(ctx context.Context, t *tape, affected []bool) (allowed bitset, refused int64, err error) {
 	allowed, i := newBitset(t.len), 0
-	err = a.newPlayer(limits...).play(ctx, t, func(_ *event, claims []claim, d *weir.Decision) error {
+	err = p.play(ctx, t, func(_ *event, claims []claim, d *weir.Decision) error {
 		if d.Allowed {
 			allowed.set(i)
 		} else if refused++; affected != nil {
