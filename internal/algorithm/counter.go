@@ -31,7 +31,7 @@ func (s *Counter) Step(p *Params, now, cost int64, mode Mode) (v Verdict) {
 	}
 	if mode.records(carried+current+cost <= p.Capacity) {
 		current, cost = min(current+cost, MaxUsed), 0
-		*s = Counter{end + p.Period, previous, current, p.perCount, float32(p.Period)}
+		s.expiry, s.previous, s.current, s.perCount, s.period = end+p.Period, previous, current, p.perCount, float32(p.Period)
 	}
 
 	v.Remaining = max(p.Capacity-carried-current, 0)
