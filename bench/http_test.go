@@ -137,8 +137,7 @@ func hammer(b *testing.B, addr string, request func(key string) string) {
 	}
 }
 
-func newServer(b *testing.B) *server.Server {
-	store := weir.NewMemory()
+func newServer(b *testing.B, store weir.Store) *server.Server {
 	set := must(rules.FromLimits(store, []weir.Limit{weir.SlidingWindow(roomyCount, roomyPeriod)}))
 	return server.New(b.Context(), store, set, httplimit.IETF)
 }
@@ -156,8 +155,8 @@ func BenchmarkServer(b *testing.B) {
 		b.Run(name+"/nothing", func(b *testing.B) {
 			hammer(b, listen(b, func(*server.Listener) http.Handler { return nothing }, false), requests[name])
 		})
-		b.Run(name+"/weir", func(b *testing.B) {
-			hammer(b, listen(b, func(l *server.Listener) http.Handler { return l.KeepOutPages(newServer(b).Decisions(), false) }, false), requests[name])
+		eachStore(b, name+"/weir", func(b *testing.B, store weir.Store) {
+			hammer(b, listen(b, func(l *server.Listener) http.Handler { return l.KeepOutPages(newServer(b, store).Decisions(), false) }, false), requests[name])
 		})
 	}
 }
@@ -182,7 +181,7 @@ func BenchmarkProxy(b *testing.B) {
 		proxy.Transport, proxy.BufferPool = &http.Transport{MaxIdleConnsPerHost: 1024, DisableCompression: true}, new(bufferPool)
 		hammer(b, listen(b, func(*server.Listener) http.Handler { return proxy }, true), get)
 	})
-	b.Run("weir", func(b *testing.B) {
-		hammer(b, listen(b, func(*server.Listener) http.Handler { return newServer(b).Proxy(upstream) }, true), get)
+	eachStore(b, "weir", func(b *testing.B, store weir.Store) {
+		hammer(b, listen(b, func(*server.Listener) http.Handler { return newServer(b, store).Proxy(upstream) }, true), get)
 	})
 }

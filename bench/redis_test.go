@@ -33,6 +33,13 @@ func openStore(b *testing.B, server *testredis.Server, options ...redisstore.Opt
 	return store
 }
 
+// eachStore runs a benchmark under its name in memory, and with a suffix on the other stores.
+func eachStore(b *testing.B, name string, run func(*testing.B, weir.Store)) {
+	b.Run(name, func(b *testing.B) { run(b, weir.NewMemory()) })
+	b.Run(name+"-redis", func(b *testing.B) { run(b, openStore(b, testredis.Start(b))) })
+	b.Run(name+"-hybrid", func(b *testing.B) { run(b, openStore(b, testredis.Start(b), redisstore.Hybrid())) })
+}
+
 // peerClient has a connection for each caller, which is the peers' best case.
 func peerClient(b *testing.B, server *testredis.Server) *redis.Client {
 	client := redis.NewClient(&redis.Options{Addr: server.Addr, PoolSize: 256})
@@ -126,6 +133,39 @@ func BenchmarkRedis(b *testing.B) {
 				b.ReportMetric(float64(p99.Microseconds()), "p99-µs")
 			})
 		}
+	}
+}
+
+// BenchmarkCluster has 256 callers on three primaries, whose CPU is added up.
+func BenchmarkCluster(b *testing.B) {
+	servers := testredis.Cluster(b)
+	keys, _ := addresses(10_000)
+	cpu := func() (sum float64) {
+		for _, server := range servers {
+			sum += redisFigure(server, "cpu", "used_cpu_sys", "used_cpu_user")
+		}
+		return sum
+	}
+	run := func(name string, allow allow) {
+		call := func(_ int, key string) bool { return allow(key) }
+		b.Run(name, func(b *testing.B) {
+			load(256, 2*len(keys), 1, keys, call)
+			before := cpu()
+			b.ResetTimer()
+			if allowed, _ := load(256, b.N, 1, keys, call); allowed != int64(b.N) {
+				b.Fatalf("%d of %d were allowed", allowed, b.N)
+			}
+			b.ReportMetric((cpu()-before)*1e6/float64(b.N), "redis-µs/op")
+		})
+	}
+	client := redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{servers[0].Addr}, PoolSize: 256})
+	defer client.Close()
+	rate := redis_rate.NewLimiter(client)
+	run("redis_rate", func(key string) bool { return must(rate.Allow(ctx, key, redis_rate.PerHour(10_000))).Allowed > 0 })
+	ulule := limiter.New(must(ululeredis.NewStore(client)), limiter.Rate{Limit: 10_000, Period: time.Hour})
+	run("ulule", func(key string) bool { return !must(ulule.Get(ctx, key)).Reached })
+	for _, limit := range []weir.Limit{weir.TokenBucket(10_000, time.Hour), weir.SlidingWindow(10_000, time.Hour)} {
+		run("weir-"+string(limit.Algorithm()), weirAllow(openStore(b, servers[0]), limit))
 	}
 }
 

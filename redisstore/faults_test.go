@@ -287,6 +287,11 @@ func TestOneCallersTroubleSparesItsBatch(t *testing.T) {
 	equal(t, "the cancellation is reported", errors.Is(<-gaveUp, context.Canceled), true)
 	release()
 	equal(t, "left to the caller that gave up", ask(t, limiters[0], "cancelled", 0).Remaining, 10)
+	for _, mode := range []weir.Mode{weir.Enforce, weir.Charge} {
+		_, err := weir.AllowAll(ctx, weir.Claim{Limiter: limiters[1], Key: "beside", Cost: 1, Mode: mode}, limiters[0].Claim("foreign", 1))
+		equal(t, "a foreign value fails the whole decision", err != nil, true)
+		equal(t, "left beside it", ask(t, limiters[1], "beside", 0).Remaining, 10)
+	}
 	equal(t, "reset", limiters[0].Reset(ctx, "foreign"), nil)
 	equal(t, "allowed after a reset", ask(t, limiters[0], "foreign", 1).Allowed, true)
 }

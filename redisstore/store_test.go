@@ -8,6 +8,7 @@ import (
 	"math"
 	mathrand "math/rand/v2"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -164,6 +165,58 @@ func TestMemoryAndRedisDecideAlike(t *testing.T) {
 			}
 			clock.Advance(time.Duration(random.Int64N(period/upTo(20)/(1+40*int64(min(step%200, 1)))+1)) * time.Microsecond)
 		}
+	}
+}
+
+func TestMemoryAndRedisAgreeOnAnyMixOfClaims(t *testing.T) {
+	clock, random := midnight(), mathrand.New(mathrand.NewPCG(1, 5))
+	stores := []weir.Store{weir.NewMemory(weir.WithClock(clock.Now)), open(t, testredis.Start(t).URL(), redisstore.WithClock(clock.Now))}
+	plans := [][]string{
+		{"20/min"}, {"30/min"}, {"20/min token-bucket"}, {"20/min fixed-window", "40/2min sliding-log"},
+		{"200/10min", "20/min sliding-counter", "25/min token-bucket"}, {"30/min", "10/10s"},
+	}
+	refused := 0
+	for step := range 4000 {
+		var claims [2][]weir.Claim
+		for range 1 + random.IntN(4) {
+			plan, key, cost, mode := plans[random.IntN(len(plans))], strconv.Itoa(random.IntN(4)), random.Int64N(4), weir.Enforce
+			if step%2 == 0 {
+				mode = weir.Mode(random.IntN(4))
+			}
+			for i, store := range stores {
+				claims[i] = append(claims[i], weir.Claim{Limiter: limiter(t, store, "a", plan...), Key: key, Cost: cost, Mode: mode})
+			}
+		}
+		var got [2][]weir.Decision
+		for i := range stores {
+			each := make([]weir.Decision, len(claims[i]))
+			all, err := weir.AllowEach(ctx, claims[i], each)
+			equal(t, "error", err, nil)
+			got[i] = append(each, all)
+		}
+		if !slices.EqualFunc(got[0], got[1], sameDecision) {
+			t.Fatalf("step %d, %+v:\nmemory %+v\nRedis  %+v", step, claims[0], got[0], got[1])
+		}
+		if !got[0][len(got[0])-1].Allowed {
+			refused++
+		}
+		clock.Advance(time.Duration(random.IntN(2000)) * time.Millisecond)
+	}
+	equal(t, fmt.Sprint(refused, " refusals try both outcomes"), refused > 400 && refused < 3600, true)
+}
+
+func TestTheLargestDecisionIsAllOrNothing(t *testing.T) {
+	l := limiter(t, open(t, testredis.Start(t).URL()), "a", "2/h", "2/h token-bucket", "9/day", "9/day sliding-counter")
+	claims := make([]weir.Claim, weir.MaxClaims)
+	for i := range claims {
+		claims[i] = l.Claim(strconv.Itoa(i), 1)
+	}
+	ask(t, l, claims[len(claims)-1].Key, 1)
+	for _, want := range []bool{true, false} {
+		d, err := weir.AllowAll(ctx, claims...)
+		equal(t, "error", err, nil)
+		equal(t, "allowed", d.Allowed, want)
+		equal(t, "left to the first key", ask(t, l, "0", 0).Remaining, 1)
 	}
 }
 

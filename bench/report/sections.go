@@ -29,9 +29,11 @@ func sections() []section {
 		{"Size and stalls", "1x", 1, sizeAndStalls()},
 		{"Redis", "400ms", 5, redis()},
 		{"Each algorithm on Redis", "500ms", 1, redisAlgorithms()},
+		{"Cluster", "700ms", 3, cluster()},
 		{"Bytes on Redis", "1x", 1, redisBytes()},
 		{"Operations", "300ms", 1, operations()},
 		{"HTTP and gRPC", "700ms", 5, servers()},
+		{"Servers on Redis", "700ms", 3, serversOnRedis()},
 		{"Client", "1x", 1, client()},
 		{"Audit", "2x", 3, audit()},
 		{"Formats and large logs", "1x", 1, formats()},
@@ -107,6 +109,15 @@ func redisAlgorithms() (rows []row) {
 	return rows
 }
 
+func cluster() (rows []row) {
+	for _, algorithm := range []string{"token-bucket", "sliding-window"} {
+		for _, unit := range []string{"", "redis-µs/op"} {
+			rows = append(rows, redisRow(algorithm, "Cluster", algorithm, unit, 0))
+		}
+	}
+	return rows
+}
+
 func redisBytes() (rows []row) {
 	for _, algorithm := range algorithms {
 		rows = append(rows, redisRow(algorithm, "RedisBytes", algorithm, "B/key-after-1", 0), redisRow(algorithm, "RedisBytes", algorithm, "B/key-after-100", 0))
@@ -139,6 +150,16 @@ func servers() []row {
 		{label: "Envoy's service on Redis", unit: "p99-µs", weir: "Envoy/weir-redis", peers: under("Envoy", "reference"), ratio: 2},
 		{label: "retry.Transport, added to a call", weir: "Transport", most: 1000},
 	}
+}
+
+func serversOnRedis() (rows []row) {
+	for _, store := range []string{"redis", "hybrid"} {
+		rows = append(rows,
+			row{label: "/v1/auth, " + store, weir: "Server/auth/weir-" + store, peers: under("Server/auth", "nothing")},
+			row{label: "/v1/check, " + store, weir: "Server/check/weir-" + store, peers: under("Server/check", "nothing")},
+			row{label: "weir proxy, " + store, weir: "Proxy/weir-" + store, peers: under("Proxy", "bare")})
+	}
+	return rows
 }
 
 func client() (rows []row) {
