@@ -24,10 +24,11 @@ type allowance struct {
 
 	// A window of one second that starts just after a whole second has its end rounded
 	// up to two seconds away, every time, which would halve the rate. With a backlog,
-	// one request tries after one second. If that is refused, none does again.
-	guessAt  time.Time
-	guess    int64
-	misguess bool
+	// one request tries after one second. If that is refused, none does again; if it
+	// passes, later ones try for smaller gains too.
+	guessAt          time.Time
+	guess            int64
+	misguess, proven bool
 
 	// What refusals say. A round ends with the first refusal of a request sent in it.
 	pausedUntil  time.Time
@@ -87,6 +88,7 @@ func (a *allowance) learn(f flight, o *outcome, now time.Time, c *config) (round
 	if f.number > a.roundBegan && o.reason == "" {
 		a.run, a.strikes = a.run+1, 0
 	}
+	a.proven = a.proven || f.number == a.guess && o.reason == ""
 	q := &o.quota
 	if !q.known {
 		// The server has stopped saying, and has let through more than it had promised.
@@ -111,7 +113,8 @@ func (a *allowance) learn(f flight, o *outcome, now time.Time, c *config) (round
 		if q.reset <= c.maxWait { // otherwise callers are better off with the server's own answer
 			a.resetAt = now.Add(q.reset)
 		}
-		if q.coarse && !a.misguess && q.reset > 1500*time.Millisecond && q.reset < 2*time.Second {
+		likely := q.reset > 1500*time.Millisecond && q.reset < 2*time.Second
+		if q.coarse && !a.misguess && (likely || a.proven && q.reset > time.Second && q.reset <= 2*time.Second) {
 			a.guessAt = now.Add(time.Second)
 		}
 	}

@@ -281,19 +281,21 @@ func TestAServerThatNeverYieldsIsNotHammered(t *testing.T) {
 
 func TestItStaysInsideAQuota(t *testing.T) {
 	for _, text := range []string{"50/s", "50/s fixed-window", "50/s token-bucket"} {
-		for _, style := range []httplimit.Headers{httplimit.IETF, httplimit.XRateLimit} {
+		var mean [2]time.Duration // by style, as the jitter of one run can be unlucky
+		for trial := range 20 { // each style, from each tenth of a second
+			style, phase := []httplimit.Headers{httplimit.IETF, httplimit.XRateLimit}[trial%2], time.Duration(trial/2)*100*time.Millisecond
 			synctest.Test(t, func(t *testing.T) {
 				time.Sleep(300 * 24 * time.Hour * 10) // to where epoch times have ten digits
-				time.Sleep(100 * time.Millisecond)
+				time.Sleep(phase)
 				limit, _ := weir.ParseLimit(text)
 				l, _ := weir.New(weir.NewMemory(), "api", limit)
 				handler := httplimit.New(l, httplimit.WithHeaders(style))(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 				var requests atomic.Int64
 				transport, began := retry.NewTransport(roundTripper(func(r *http.Request) (*http.Response, error) {
 					w, n := httptest.NewRecorder(), requests.Add(1)
-					time.Sleep(time.Duration(n*7919%5) * time.Millisecond)
+					time.Sleep(time.Duration(n*7919%5) * 200 * time.Microsecond)
 					handler.ServeHTTP(w, r)
-					time.Sleep(time.Duration(n*104729%7) * time.Millisecond)
+					time.Sleep(time.Duration(n*104729%7) * 200 * time.Microsecond)
 					return w.Result(), nil
 				})), time.Now()
 				together(50, func() {
@@ -303,10 +305,14 @@ func TestItStaysInsideAQuota(t *testing.T) {
 						}
 					}
 				})
-				if refused := requests.Load() - 300; refused > 5 || time.Since(began) > 7*time.Second {
-					t.Errorf("%s, style %d: %d refusals in %v", text, style, refused, time.Since(began))
+				mean[trial%2] += time.Since(began) / 10
+				if refused := requests.Load() - 300; refused > 10 || time.Since(began) > 9*time.Second {
+					t.Errorf("%s, style %d, from %v: %d refusals in %v", text, style, phase, refused, time.Since(began))
 				}
 			})
+		}
+		if max(mean[0], mean[1]) > 6350*time.Millisecond {
+			t.Errorf("%s: the styles took %v", text, mean)
 		}
 	}
 }
