@@ -282,7 +282,7 @@ func TestAServerThatNeverYieldsIsNotHammered(t *testing.T) {
 func TestItStaysInsideAQuota(t *testing.T) {
 	for _, text := range []string{"50/s", "50/s fixed-window", "50/s token-bucket"} {
 		var mean [2]time.Duration // by style, as the jitter of one run can be unlucky
-		for trial := range 20 { // each style, from each tenth of a second
+		for trial := range 20 {   // each style, from each tenth of a second
 			style, phase := []httplimit.Headers{httplimit.IETF, httplimit.XRateLimit}[trial%2], time.Duration(trial/2)*100*time.Millisecond
 			synctest.Test(t, func(t *testing.T) {
 				time.Sleep(300 * 24 * time.Hour * 10) // to where epoch times have ten digits
