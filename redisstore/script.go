@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"sync"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -13,9 +14,10 @@ import (
 	"github.com/weir-go/weir"
 )
 
+// These are made on first use, so that a program which opens no store does not pay.
 var (
-	decideSource = luaSource("prelude", "bucket", "window", "counter", "log", "decide")
-	decideHash   = redis.NewScript(decideSource).Hash()
+	decideSource = sync.OnceValue(func() string { return luaSource("prelude", "bucket", "window", "counter", "log", "decide") })
+	decideHash   = sync.OnceValue(func() string { return redis.NewScript(decideSource()).Hash() })
 )
 
 const verdictBytes = 32
@@ -44,8 +46,8 @@ func (once) NoRetry() bool { return true }
 
 func (sc *script) command(ctx context.Context, withSource bool, c *config) once {
 	args := sc.arguments(c)
-	if args[0], args[1] = "evalsha", decideHash; withSource {
-		args[0], args[1] = "eval", decideSource
+	if args[0], args[1] = "evalsha", decideHash(); withSource {
+		args[0], args[1] = "eval", decideSource()
 	}
 	return once{redis.NewStringCmd(ctx, args...)}
 }
