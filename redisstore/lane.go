@@ -101,10 +101,10 @@ func (s *Store) submit(call *weir.Call, reports []weir.Entry, lead bool) ticket 
 	}
 	t := ticket{lane: l, batch: b, script: b.script(slot)}
 	if len(reports) > 0 {
-		t.script.add(reports, ids[len(call.Entries):], s.now)
+		t.script.add(reports, ids[len(call.Entries):], &s.config)
 	}
 	t.first = len(t.script.entries)
-	t.script.add(call.Entries, ids, s.now)
+	t.script.add(call.Entries, ids, &s.config)
 	if lead && l.link.punctual && len(l.queue) == 1 && l.flying == 0 && !l.crowded {
 		l.flying, t.leads = 1, l.take() == b
 		return t

@@ -137,10 +137,3 @@ func (s *Store) decideShare(ctx context.Context, call *weir.Call) (err error) {
 	}
 	return err
 }
-
-func (s *Store) clock() time.Time {
-	if s.now != nil {
-		return s.now()
-	}
-	return time.Now()
-}

@@ -23,10 +23,16 @@ const (
 	followingShift, groupShift, mixedCall = 3, 16, 1 << 31
 )
 
-var kindOf = map[weir.Algorithm]algorithm.Kind{
-	weir.AlgorithmTokenBucket: algorithm.KindBucket, weir.AlgorithmLeakyBucket: algorithm.KindBucket,
-	weir.AlgorithmFixedWindow: algorithm.KindWindow, weir.AlgorithmSlidingCounter: algorithm.KindCounter,
-	weir.AlgorithmSlidingLog: algorithm.KindLog, weir.AlgorithmSlidingWindow: algorithm.KindLog,
+func kindOf(l weir.Limit) algorithm.Kind {
+	switch a := l.Algorithm(); {
+	case a.IsBucket():
+		return algorithm.KindBucket
+	case a == weir.AlgorithmFixedWindow:
+		return algorithm.KindWindow
+	case a == weir.AlgorithmSlidingCounter:
+		return algorithm.KindCounter
+	}
+	return algorithm.KindLog
 }
 
 // request gathers the arguments of decide.lua, which documents them.
@@ -100,13 +106,13 @@ func (r *request) place(k *requestKey) uint16 {
 }
 
 // add appends one call, whose entries have the given keys.
-func (r *request) add(entries []weir.Entry, ids []keyID, now func() time.Time) {
+func (r *request) add(entries []weir.Entry, ids []keyID, c *config) {
 	first := len(r.entries)
 	for i := range entries {
 		e := &entries[i]
 		limit := e.Meter.Limit()
-		key := r.key(ids[i], isLog(limit))
-		r.entries = append(r.entries, requestEntry{uint32(e.Op), key, r.limit(limit, now), e.Cost})
+		key := r.key(ids[i], kindOf(limit) == algorithm.KindLog)
+		r.entries = append(r.entries, requestEntry{uint32(e.Op), key, r.limit(limit, c), e.Cost})
 		if len(entries) > 1 {
 			r.entries[first+i].head |= uint32(len(entries)-1-i)<<followingShift | uint32(e.Group)<<groupShift
 		}
@@ -117,8 +123,8 @@ func (r *request) add(entries []weir.Entry, ids []keyID, now func() time.Time) {
 
 		if e.Op == weir.OpRefund || e.Op == opReport {
 			at := time.Unix(0, e.Earlier.Time)
-			if unit, _ := e.Meter.Limit().Calendar(); unit != "" {
-				at = e.Meter.Limit().WindowEnd(at)
+			if unit, _ := limit.Calendar(); unit != "" {
+				at = limit.WindowEnd(at)
 			}
 			r.extras = appendNumbers(r.extras, at.UnixMicro(), e.Earlier.Remaining, micros(e.Earlier.RefillAfter))
 		}
@@ -132,16 +138,12 @@ func (r *request) cancel(first, n int) {
 	}
 }
 
-func isLog(l weir.Limit) bool {
-	return l.Algorithm() == weir.AlgorithmSlidingWindow || l.Algorithm() == weir.AlgorithmSlidingLog
-}
-
 // limit finds a limit's number, or adds it.
-func (r *request) limit(l weir.Limit, now func() time.Time) uint16 {
+func (r *request) limit(l weir.Limit, c *config) uint16 {
 	if i := slices.Index(r.known, l); i >= 0 {
 		return uint16(i + 1)
 	}
-	kind, capacity, queue := kindOf[l.Algorithm()], l.Burst(), byte(0)
+	kind, capacity, queue := kindOf(l), l.Burst(), byte(0)
 	if l.Count() == 0 {
 		capacity = -1
 	}
@@ -149,21 +151,18 @@ func (r *request) limit(l weir.Limit, now func() time.Time) uint16 {
 		queue = 1
 	}
 	r.limits = appendNumbers(append(r.limits, byte(kind), queue), l.Count(), micros(l.Period()), capacity, micros(l.Grain()))
-	ends := calendarEnds(l, now)
+	ends := calendarEnds(l, c)
 	r.limits = appendNumbers(append(r.limits, byte(len(ends))), ends...)
 	r.known = append(r.known, l)
 	return uint16(len(r.known))
 }
 
 // calendarEnds divides the day before and the day after this node's time into windows.
-func calendarEnds(l weir.Limit, now func() time.Time) (ends []int64) {
+func calendarEnds(l weir.Limit, c *config) (ends []int64) {
 	if unit, _ := l.Calendar(); unit == "" {
 		return nil
 	}
-	if now == nil {
-		now = time.Now
-	}
-	t := now().Add(-24 * time.Hour)
+	t := c.clock().Add(-24 * time.Hour)
 	for until := t.Add(48 * time.Hour); ; t = l.WindowEnd(t) {
 		if ends = append(ends, t.UnixMicro()); t.After(until) {
 			return ends

@@ -133,6 +133,14 @@ func New(client redis.UniversalClient, options ...Option) (*Store, error) {
 // patience bounds what no caller waits for, such as a probe or a TLS handshake.
 func (c config) patience() time.Duration { return max(c.timeout, 500*time.Millisecond) }
 
+// clock is this node's time.
+func (c *config) clock() time.Time {
+	if c.now != nil {
+		return c.now()
+	}
+	return time.Now()
+}
+
 // Decide implements [weir.Store].
 func (s *Store) Decide(ctx context.Context, call *weir.Call) error {
 	if s.closed.Load() {

@@ -9,7 +9,7 @@
 -- is one step, or takes in group 0 from distinct keys.
 --
 -- The reply overwrites these: the time, then retry, remaining, refill and delay for
--- each entry. script.go has the other side of the layouts.
+-- each entry. request.go and script.go have the other side of the layouts.
 local OPS, GROUPS, MIXED = 8, 2 ^ 16, 2 ^ 31
 
 local header = ARGV[1]
