@@ -125,6 +125,14 @@ func TestRepeatsThatSyslogHasFoldedCount(t *testing.T) {
 	}
 }
 
+func TestAStrayTimeIsPassedOverWhenColumnsAreNamed(t *testing.T) {
+	const text = `{"ts":1793696400,"msg":"started"}` + "\n" + `{"time":1793696405,"who":"ann","what":"/a"}`
+	_, records, _, err := read(text, Options{Columns: map[Role]string{Client: "who", Path: "what"}}, usual...)
+	if err != nil || !slices.Equal(records, []string{"000002 2026-11-03 09:00:05 ann|/a"}) {
+		t.Errorf("%q, %v", records, err)
+	}
+}
+
 func TestTimes(t *testing.T) {
 	want := time.Date(2026, 11, 23, 9, 0, 5, 250e6, time.UTC).UnixNano()
 	var p timeParser

@@ -73,6 +73,13 @@ func fold(name string) string {
 	}, name)
 }
 
+func (l *layout) foldedNames() []string {
+	for _, column := range l.columns[len(l.folded):] {
+		l.folded = append(l.folded, fold(column))
+	}
+	return l.folded
+}
+
 // column is the index of a field, or -1.
 func (l *layout) column(f Field, options Options) int {
 	name, names := options.Columns[f.Role], usualNames[f.Role]
@@ -90,11 +97,8 @@ func (l *layout) column(f Field, options Options) int {
 		}
 		names = []string{fold(name)}
 	}
-	for _, column := range l.columns[len(l.folded):] {
-		l.folded = append(l.folded, fold(column))
-	}
 	for _, name := range names {
-		if i := slices.Index(l.folded, name); i >= 0 && name != "" && !slices.Contains(l.strays, i) {
+		if i := slices.Index(l.foldedNames(), name); i >= 0 && name != "" {
 			return i
 		}
 	}

@@ -22,7 +22,6 @@ type layout struct {
 	format   string
 	columns  []string // one that this log turns out not to have has no name
 	folded   []string // their names, as far as they have been looked up
-	strays   []int    // columns that their usual name does not find
 	splitter func(needed []bool) split
 	rows     func(ctx context.Context, input io.Reader, w *worker) error
 

@@ -46,32 +46,31 @@ func jsonLayout(head []byte, options Options) *layout {
 		return nil
 	}
 	l.client, l.path = l.column(Field{Role: Client}, options), l.column(Field{Role: Path}, options)
-	l.strays = l.strayTimes(objects)
+	l.envoy = l.path >= 0 && slices.Contains(l.folded, "downstreamremoteaddress")
+	l.hideStrayTimes(objects)
 	if l.named, l.splitter = true, l.split; l.caddy { // it logs every header
 		l.header = func(name string) { l.add([]string{"request", "headers", name}) }
 		l.header("X-Forwarded-For")
 	}
-	l.envoy = l.path >= 0 && slices.Contains(l.folded, "downstreamremoteaddress")
 	return &l.layout
 }
 
-// strayTimes are the columns with a usual name for the time that the log's other
-// messages have, and its requests do not.
-func (l *jsonLog) strayTimes(objects []string) (strays []int) {
+// hideStrayTimes takes the usual name from each time that the log's other messages
+// have, and its requests do not.
+func (l *jsonLog) hideStrayTimes(objects []string) {
 	const enough = 20
 	var requests []gjson.Result
-	for _, text := range objects {
-		if object := gjson.Parse(text); len(requests) < enough && (l.has(object, l.client) || l.has(object, l.path)) {
+	for i := 0; i < len(objects) && len(requests) < enough; i++ {
+		if object := gjson.Parse(objects[i]); l.has(object, l.client) || l.has(object, l.path) {
 			requests = append(requests, object)
 		}
 	}
-	for column, name := range l.folded {
+	for column, name := range l.foldedNames() {
 		if len(requests) > 0 && slices.Contains(usualNames[Time], name) &&
 			!slices.ContainsFunc(requests, func(object gjson.Result) bool { return l.has(object, column) }) {
-			strays = append(strays, column)
+			l.folded[column] = ""
 		}
 	}
-	return strays
 }
 
 func (l *jsonLog) has(object gjson.Result, column int) bool {
