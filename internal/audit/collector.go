@@ -90,8 +90,9 @@ func (c *collector) spillRuns(blocks [][]event, size int) (err error) {
 	if c.spill == nil {
 		c.spill, err = newSpill()
 	}
+	c.sorted = slices.Grow(c.sorted, size+blockEvents)
 	for i := 0; i < len(blocks) && err == nil; i++ {
-		c.sorted, blocks[i] = append(slices.Grow(c.sorted, max(size+blockEvents-len(c.sorted), 0)), blocks[i]...), nil
+		c.sorted, blocks[i] = append(c.sorted, blocks[i]...), nil
 		if len(c.sorted) >= size || i == len(blocks)-1 {
 			err, c.sorted = c.spillRun(), c.sorted[:0]
 		}
