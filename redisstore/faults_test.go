@@ -285,6 +285,10 @@ func TestOneCallersTroubleSparesItsBatch(t *testing.T) {
 	awaitTraffic(t, store, 2, 23)
 	cancel()
 	equal(t, "the cancellation is reported", errors.Is(<-gaveUp, context.Canceled), true)
+	impatient, cancel := context.WithTimeout(ctx, 50*time.Millisecond)
+	defer cancel()
+	_, err := limiters[0].Allow(impatient, "cancelled")
+	equal(t, "the deadline is reported", errors.Is(err, context.DeadlineExceeded), true)
 	release()
 	equal(t, "left to the caller that gave up", ask(t, limiters[0], "cancelled", 0).Remaining, 10)
 	for _, mode := range []weir.Mode{weir.Enforce, weir.Charge} {

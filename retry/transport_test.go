@@ -306,7 +306,7 @@ func TestItStaysInsideAQuota(t *testing.T) {
 					}
 				})
 				mean[trial%2] += time.Since(began) / 10
-				if refused := requests.Load() - 300; refused > 10 || time.Since(began) > 9*time.Second {
+				if refused := requests.Load() - 300; refused > 5 || time.Since(began) > 7*time.Second {
 					t.Errorf("%s, style %d, from %v: %d refusals in %v", text, style, phase, refused, time.Since(began))
 				}
 			})
