@@ -41,8 +41,9 @@ func eachStore(b *testing.B, name string, run func(*testing.B, weir.Store)) {
 }
 
 // peerClient has a connection for each caller, which is the peers' best case.
-func peerClient(b *testing.B, server *testredis.Server) *redis.Client {
-	client := redis.NewClient(&redis.Options{Addr: server.Addr, PoolSize: 256})
+func peerClient(b *testing.B, server *testredis.Server) redis.UniversalClient {
+	inCluster := redisFigure(server, "cluster", "cluster_enabled") == 1
+	client := redis.NewUniversalClient(&redis.UniversalOptions{Addrs: []string{server.Addr}, PoolSize: 256, IsClusterMode: inCluster})
 	b.Cleanup(func() { client.Close() })
 	return client
 }
@@ -112,60 +113,45 @@ func load(callers, n, sample int, keys []string, allow func(caller int, key stri
 	return total.Load(), all[len(all)*99/100]
 }
 
-func BenchmarkRedis(b *testing.B) {
-	server := testredis.Start(b)
-	keys, _ := addresses(10_000)
-	for _, callers := range []int{1, 64, 256} {
-		for _, c := range redisContenders() {
-			b.Run(fmt.Sprintf("callers=%d/%s", callers, c.name), func(b *testing.B) {
-				server.Do("flushall")
-				allow := c.make(b, server, 10_000, time.Hour)
-				call := func(_ int, key string) bool { return allow(key) }
-				load(max(callers, 16), 2*len(keys), 1, keys, call)
-				cpu := redisFigure(server, "cpu", "used_cpu_sys", "used_cpu_user")
-				b.ResetTimer()
-				allowed, p99 := load(callers, b.N, 1, keys, call)
-				b.StopTimer()
-				if allowed != int64(b.N) {
-					b.Fatalf("%d of %d were allowed", allowed, b.N)
-				}
-				b.ReportMetric((redisFigure(server, "cpu", "used_cpu_sys", "used_cpu_user")-cpu)*1e6/float64(b.N), "redis-µs/op")
-				b.ReportMetric(float64(p99.Microseconds()), "p99-µs")
-			})
-		}
-	}
-}
-
-// BenchmarkCluster has 256 callers on three primaries, whose CPU is added up.
-func BenchmarkCluster(b *testing.B) {
-	servers := testredis.Cluster(b)
-	keys, _ := addresses(10_000)
+// timeOnRedis has callers decide on 10,000 keys. The servers' CPU is added up.
+func timeOnRedis(b *testing.B, c redisContender, callers int, servers ...*testredis.Server) {
 	cpu := func() (sum float64) {
 		for _, server := range servers {
 			sum += redisFigure(server, "cpu", "used_cpu_sys", "used_cpu_user")
 		}
 		return sum
 	}
-	run := func(name string, allow allow) {
-		call := func(_ int, key string) bool { return allow(key) }
-		b.Run(name, func(b *testing.B) {
-			load(256, 2*len(keys), 1, keys, call)
-			before := cpu()
-			b.ResetTimer()
-			if allowed, _ := load(256, b.N, 1, keys, call); allowed != int64(b.N) {
-				b.Fatalf("%d of %d were allowed", allowed, b.N)
-			}
-			b.ReportMetric((cpu()-before)*1e6/float64(b.N), "redis-µs/op")
-		})
+	for _, server := range servers {
+		server.Do("flushall")
 	}
-	client := redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{servers[0].Addr}, PoolSize: 256})
-	defer client.Close()
-	rate := redis_rate.NewLimiter(client)
-	run("redis_rate", func(key string) bool { return must(rate.Allow(ctx, key, redis_rate.PerHour(10_000))).Allowed > 0 })
-	ulule := limiter.New(must(ululeredis.NewStore(client)), limiter.Rate{Limit: 10_000, Period: time.Hour})
-	run("ulule", func(key string) bool { return !must(ulule.Get(ctx, key)).Reached })
-	for _, limit := range []weir.Limit{weir.TokenBucket(10_000, time.Hour), weir.SlidingWindow(10_000, time.Hour)} {
-		run("weir-"+string(limit.Algorithm()), weirAllow(openStore(b, servers[0]), limit))
+	keys, _ := addresses(10_000)
+	allow := c.make(b, servers[0], 10_000, time.Hour)
+	call := func(_ int, key string) bool { return allow(key) }
+	load(max(callers, 16), 2*len(keys), 1, keys, call)
+	before := cpu()
+	b.ResetTimer()
+	allowed, p99 := load(callers, b.N, 1, keys, call)
+	b.StopTimer()
+	if allowed != int64(b.N) {
+		b.Fatalf("%d of %d were allowed", allowed, b.N)
+	}
+	b.ReportMetric((cpu()-before)*1e6/float64(b.N), "redis-µs/op")
+	b.ReportMetric(float64(p99.Microseconds()), "p99-µs")
+}
+
+func BenchmarkRedis(b *testing.B) {
+	server := testredis.Start(b)
+	for _, callers := range []int{1, 64, 256} {
+		for _, c := range redisContenders() {
+			b.Run(fmt.Sprintf("callers=%d/%s", callers, c.name), func(b *testing.B) { timeOnRedis(b, c, callers, server) })
+		}
+	}
+}
+
+func BenchmarkCluster(b *testing.B) {
+	servers := testredis.Cluster(b)
+	for _, c := range redisContenders() {
+		b.Run(c.name, func(b *testing.B) { timeOnRedis(b, c, 256, servers...) })
 	}
 }
 

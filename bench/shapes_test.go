@@ -3,6 +3,8 @@ package bench
 import (
 	"context"
 	"math/rand/v2"
+	"net/http"
+	"net/http/httptest"
 	"strconv"
 	"strings"
 	"sync"
@@ -15,6 +17,7 @@ import (
 
 	"github.com/weir-go/weir"
 	"github.com/weir-go/weir/grpclimit"
+	"github.com/weir-go/weir/httplimit"
 	"github.com/weir-go/weir/internal/testredis"
 	"github.com/weir-go/weir/redisstore"
 )
@@ -157,4 +160,43 @@ func BenchmarkInterceptor(b *testing.B) {
 	for i := 0; b.Loop(); i++ {
 		must(limit.Unary(calls[i%len(calls)], nil, info, func(context.Context, any) (any, error) { return nil, nil }))
 	}
+}
+
+// BenchmarkConcurrent has 64 callers go through the middleware and the interceptor, on each store.
+func BenchmarkConcurrent(b *testing.B) {
+	keys, _ := addresses(10_000)
+	for i := range keys {
+		keys[i] += ":50001"
+	}
+	const callers = 64
+	run := func(b *testing.B, call func(caller int, peer string) bool) {
+		load(callers, 2*len(keys), 1, keys, call)
+		b.ResetTimer()
+		if passed, _ := load(callers, b.N, 32, keys, call); passed < int64(b.N) {
+			b.Fatalf("%d of %d passed", passed, b.N)
+		}
+	}
+	limit := weir.SlidingWindow(plenty, roomyPeriod)
+	eachStore(b, "middleware", func(b *testing.B, store weir.Store) {
+		handler := httplimit.New(must(weir.New(store, "api", limit)))(nothing)
+		var sinks [callers]sink
+		var requests [callers]*http.Request
+		for i := range callers {
+			sinks[i].header, requests[i] = http.Header{}, httptest.NewRequest(http.MethodGet, "/", nil)
+		}
+		run(b, func(caller int, from string) bool {
+			w, r := &sinks[caller], requests[caller]
+			clear(w.header)
+			r.RemoteAddr = from
+			handler.ServeHTTP(w, r)
+			return w.status == 0
+		})
+	})
+	eachStore(b, "interceptor", func(b *testing.B, store weir.Store) {
+		interceptor, info := grpclimit.New(must(weir.New(store, "api", limit))), &grpc.UnaryServerInfo{FullMethod: "/shop.Cart/Add"}
+		run(b, func(_ int, from string) bool {
+			_, err := interceptor.Unary(peer.NewContext(ctx, &peer.Peer{Addr: address(from)}), nil, info, func(context.Context, any) (any, error) { return nil, nil })
+			return err == nil
+		})
+	})
 }

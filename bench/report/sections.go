@@ -155,6 +155,8 @@ func servers() []row {
 func serversOnRedis() (rows []row) {
 	for _, store := range []string{"redis", "hybrid"} {
 		rows = append(rows,
+			row{label: "middleware alone, " + store, weir: "Concurrent/middleware-" + store},
+			row{label: "gRPC interceptor alone, " + store, weir: "Concurrent/interceptor-" + store},
 			row{label: "/v1/auth, " + store, weir: "Server/auth/weir-" + store, peers: under("Server/auth", "nothing")},
 			row{label: "/v1/check, " + store, weir: "Server/check/weir-" + store, peers: under("Server/check", "nothing")},
 			row{label: "weir proxy, " + store, weir: "Proxy/weir-" + store, peers: under("Proxy", "bare")})
