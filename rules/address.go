@@ -2,7 +2,6 @@ package rules
 
 import (
 	"fmt"
-	"log/slog"
 	"maps"
 	"net/netip"
 	"slices"
@@ -20,7 +19,7 @@ type client struct {
 }
 
 func bareClient(text string) client {
-	if text == "" || text[0] > '9' && !strings.Contains(text, ":") { // saves making an error
+	if text == "" || (text[0] > '9' && !strings.Contains(text, ":")) { // saves making an error
 		return client{text: text}
 	}
 	addr, err := netip.ParseAddr(text)
@@ -33,19 +32,26 @@ func bareClient(text string) client {
 // parseClient reads an address as servers and proxies write it: with or without a
 // port, brackets or a zone.
 func parseClient(text string) client {
-	host := text
-	if strings.HasPrefix(text, "[") {
-		host, _, _ = strings.Cut(text[1:], "]")
-	} else if i := strings.IndexByte(text, ':'); i >= 0 && strings.IndexByte(text[i+1:], ':') < 0 {
-		host = text[:i]
-	}
-	if c := bareClient(host); c.addr.IsValid() {
+	c := bareClient(withoutPort(text))
+	switch {
+	case c.addr.IsValid():
 		return c
-	}
-	if text == "@" || strings.HasPrefix(text, "unix:") { // a Unix socket
+	case text == "@" || strings.HasPrefix(text, "unix:"): // a Unix socket
 		return bareClient("127.0.0.1")
 	}
 	return client{text: text}
+}
+
+func withoutPort(text string) string {
+	if strings.HasPrefix(text, "[") {
+		host, _, _ := strings.Cut(text[1:], "]")
+		return host
+	}
+	host, port, _ := strings.Cut(text, ":")
+	if strings.IndexByte(port, ':') >= 0 {
+		return text // an IPv6 address
+	}
+	return host
 }
 
 func (c client) key() string {
@@ -55,65 +61,54 @@ func (c client) key() string {
 	case c.addr.Is4():
 		return c.addr.String()
 	}
+	if carried, ok := carriedIPv4(c.addr); ok {
+		return carried.String()
+	}
 	return netip.PrefixFrom(c.addr, ipv6Group).Masked().String()
 }
 
-// ClientKey is the key of a request's client: its address for IPv4, however that
-// is spelled, and its /56 for IPv6. X-Forwarded-For counts only from trusted proxies.
-func (s *Set) ClientKey(peer string, forwardedFor []string) string {
-	// The usual request, from an IPv4 address that speaks for itself, is on every hot path.
-	if host, port, ok := strings.Cut(peer, ":"); ok && len(forwardedFor) == 0 && strings.IndexByte(port, ':') < 0 {
-		if _, err := netip.ParseAddr(host); err == nil {
-			return host
-		}
+// The ranges of IPv6 in which an address stands for a client that has IPv4.
+var (
+	nat64      = netip.MustParsePrefix("64:ff9b::/96")    // RFC 6052
+	localNAT64 = netip.MustParsePrefix("64:ff9b:1::/48")  // RFC 8215
+	translated = netip.MustParsePrefix("::ffff:0:0:0/96") // RFC 2765
+	compatible = netip.MustParsePrefix("::/96")           // RFC 4291
+	sixToFour  = netip.MustParsePrefix("2002::/16")       // RFC 3056
+	teredo     = netip.MustParsePrefix("2001::/32")       // RFC 4380
+)
+
+// carriedIPv4 is the IPv4 address within an IPv6 one. To group such addresses by /56
+// would put strangers under one key, or give one client hundreds.
+func carriedIPv4(addr netip.Addr) (netip.Addr, bool) {
+	b := addr.As16()
+	last := [4]byte(b[12:])
+	switch {
+	case nat64.Contains(addr), translated.Contains(addr):
+		return netip.AddrFrom4(last), true
+	case compatible.Contains(addr):
+		return netip.AddrFrom4(last), last[0] != 0 // ::1 is not one of them
+	case sixToFour.Contains(addr):
+		return netip.AddrFrom4([4]byte(b[2:6])), true
+	case teredo.Contains(addr):
+		return netip.AddrFrom4([4]byte{^last[0], ^last[1], ^last[2], ^last[3]}), true
+	case localNAT64.Contains(addr):
+		return netip.AddrFrom4(localNAT64Client(b)), true
 	}
-	return s.client(peer, forwardedFor).key()
+	return netip.Addr{}, false
 }
 
-// Trusts reports whether a peer, with or without a port, is a trusted proxy.
-func (s *Set) Trusts(peer string) bool {
-	_, trusted := s.trusted.find(parseClient(peer).addr)
-	return trusted
-}
-
-// client follows X-Forwarded-For from the right for as long as it was written by a
-// trusted proxy. All that is further left is the client's own word.
-func (s *Set) client(peer string, lines []string) client {
-	c := parseClient(peer)
-	if len(lines) == 0 {
-		return c
+// localNAT64Client finds the IPv4 address under a translator's prefix of 96, 64, 56 or 48
+// bits. RFC 6052 puts it right after the prefix, skips byte 8, and fills the rest with zeros.
+func localNAT64Client(b [16]byte) [4]byte {
+	switch {
+	case [3]byte(b[13:]) != [3]byte{}:
+		return [4]byte(b[12:])
+	case b[12] != 0:
+		return [4]byte(b[9:13])
+	case b[11] != 0:
+		return [4]byte{b[7], b[9], b[10], b[11]}
 	}
-	if _, trusted := s.trusted.find(c.addr); !trusted {
-		s.warnOfProxy(c.addr)
-		return c
-	}
-	for _, line := range slices.Backward(lines) {
-		for line != "" {
-			i := strings.LastIndexByte(line, ',')
-			hop := strings.TrimSpace(line[i+1:])
-			if line = line[:max(i, 0)]; hop == "" {
-				continue
-			}
-			next := parseClient(hop)
-			if !next.addr.IsValid() {
-				return c
-			}
-			c = next
-			if _, trusted := s.trusted.find(c.addr); !trusted {
-				return c
-			}
-		}
-	}
-	return c
-}
-
-func (s *Set) warnOfProxy(peer netip.Addr) {
-	if s.warning != nil && (peer.IsPrivate() || peer.IsLoopback()) {
-		s.warning.Do(func() {
-			slog.Warn("X-Forwarded-For is ignored from a peer that is not trusted, so all clients behind it share one limit; "+
-				"if it is your proxy, add it to trusted_proxies, --trusted-proxies or TrustProxies", "peer", peer)
-		})
-	}
+	return [4]byte{b[6], b[7], b[9], b[10]}
 }
 
 // ParsePrefix reads an address or a range such as 10.0.0.0/8.
@@ -158,6 +153,23 @@ func (ps *prefixes[T]) find(addr netip.Addr) (value T, found bool) {
 	}
 	return value, found
 }
+
+// findClient is find for a client, who is also known by a public IPv4 address that a
+// translator has put in its own. A tunnel's word for that address, as in 6to4, earns no favours.
+func (ps *prefixes[T]) findClient(addr netip.Addr) (value T, found bool) {
+	value, found = ps.find(addr)
+	if found || !addr.Is6() || len(ps.lengths) == 0 {
+		return value, found
+	}
+	carried, _ := carriedIPv4(addr)
+	isTranslated := nat64.Contains(addr) || localNAT64.Contains(addr) || translated.Contains(addr)
+	if !isTranslated || isInternal(carried) {
+		return value, false
+	}
+	return ps.find(carried)
+}
+
+func isInternal(addr netip.Addr) bool { return addr.IsPrivate() || addr.IsLoopback() }
 
 func (ps *prefixes[T]) list() []netip.Prefix {
 	return slices.SortedFunc(maps.Keys(ps.values), netip.Prefix.Compare)

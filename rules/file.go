@@ -1,8 +1,7 @@
 package rules
 
 import (
-	"net/textproto"
-	"regexp"
+	"cmp"
 	"slices"
 	"strings"
 
@@ -24,31 +23,70 @@ func Parse(store weir.Store, name string, data []byte, options ...Option) (*Set,
 	return newSettings(options).parse(store, name, data)
 }
 
+// maxQueueTerms bounds the hosts and paths of rules with a leaky bucket, each of which is
+// compared with all the others.
+const maxQueueTerms = 10_000
+
 type parser struct {
 	settings
-	store  weir.Store
-	set    *Set
-	queues []*Rule // the enforced rules that have a leaky bucket
+	store      weir.Store
+	set        *Set
+	queues     []*Rule // the enforced rules that have a leaky bucket
+	queueTerms int
 }
 
 func (s settings) parse(store weir.Store, name string, data []byte) (*Set, error) {
 	file, root := yamlfile.Parse(name, data)
 	p := parser{settings: s, store: store, set: s.newSet()}
-	top := root.Fields("trusted_proxies", "exempt", "rules")
+	top := root.Fields("trusted_proxies", "client_header", "exempt", "cors_origins", "rules")
 	readPrefixes(&p.set.trusted, top.Get("trusted_proxies"))
 	readPrefixes(&p.set.exempt, top.Get("exempt"))
-	if rules := top.Get("rules"); !rules.Set() {
-		rules.Failf(`there are no rules; add "rules:" and a list, or "rules: []" to limit nothing`)
-	}
-	for _, node := range top.Get("rules").List() {
-		if rule := p.rule(node); file.Err() == nil {
-			p.set.add(rule)
-		}
-	}
+	p.readClientHeader(top.Get("client_header"))
+	p.readOrigins(top.Get("cors_origins"))
+	p.readRules(top.Get("rules"))
 	if file.Err() != nil {
 		return nil, file.Err()
 	}
 	return p.set, nil
+}
+
+func (p *parser) readClientHeader(node yamlfile.Node) {
+	if !node.Set() {
+		return
+	}
+	name, err := ParseClientHeader(node.Text())
+	node.Check(err)
+	p.set.clientHeader = cmp.Or(p.clientHeader, name)
+	if len(p.set.TrustedProxies()) == 0 {
+		node.Failf("client_header is believed only from a trusted proxy, and there is none; add trusted_proxies")
+	}
+}
+
+func (p *parser) readOrigins(list yamlfile.Node) {
+	for _, item := range list.List() {
+		origin, err := ParseOrigin(item.Text())
+		item.Check(err)
+		p.set.origins = append(p.set.origins, origin)
+	}
+}
+
+func (p *parser) readRules(list yamlfile.Node) {
+	if !list.Set() {
+		list.Failf(`there are no rules; add "rules:" and a list, or "rules: []" to limit nothing`)
+	}
+	nodes := list.List()
+	for _, node := range nodes {
+		rule := p.rule(node)
+		if !node.Set() { // something has failed
+			return
+		}
+		p.set.add(rule)
+	}
+	if crowd := p.set.crowd(); crowd != nil {
+		tooMany := crowd[weir.MaxClaims]
+		nodes[slices.Index(p.set.rules, tooMany)].Failf("one request can meet %d rules, from %q to %q, and the most is %d; narrow their matches, or use overrides",
+			len(crowd), crowd[0].Name, crowd[len(crowd)-1].Name, weir.MaxClaims)
+	}
 }
 
 func readPrefixes(into *prefixes[bool], list yamlfile.Node) {
@@ -92,14 +130,27 @@ func (p *parser) rule(node yamlfile.Node) *Rule {
 		p.readOverride(r, item.Fields("keys", "limits"))
 	}
 	if node.Set() && !r.Shadow && r.queues() {
-		if i := slices.IndexFunc(p.queues, func(other *Rule) bool { return other.Match.overlaps(&r.Match) }); i >= 0 {
-			node.Failf("rules %q and %q can match one request and both have a leaky-bucket, but a request can wait in only one queue; make one a token-bucket",
-				p.queues[i].Name, r.Name)
-		}
-		p.queues = append(p.queues, r)
+		p.addQueue(r, node)
 	}
 	r.Shadow = r.Shadow || p.shadow
 	return r
+}
+
+func (p *parser) addQueue(r *Rule, node yamlfile.Node) {
+	for m := range r.Matches {
+		p.queueTerms += max(len(m.Methods), len(m.Hosts), len(m.Paths), 1)
+	}
+	if p.queueTerms > maxQueueTerms {
+		node.Failf("the rules with a leaky-bucket have more than %d hosts and paths; make some a token-bucket", maxQueueTerms)
+		return
+	}
+	for _, other := range p.queues {
+		if other.Match.overlaps(&r.Match) {
+			node.Failf("rules %q and %q can match one request and both have a leaky-bucket, but a request can wait in only one queue; make one a token-bucket",
+				other.Name, r.Name)
+		}
+	}
+	p.queues = append(p.queues, r)
 }
 
 func (r *Rule) queues() bool {
@@ -178,51 +229,4 @@ func (p *parser) readOverride(r *Rule, f yamlfile.Fields) {
 		key.Check(r.overrides.add(r.Key[0], key.Text(), o))
 	}
 	r.Overrides = append(r.Overrides, o)
-}
-
-var (
-	methodForm = regexp.MustCompile(`^[A-Z][-A-Z_]*$`)
-	hostForm   = regexp.MustCompile(`^(\*\.)?[-\w.]+$|^\[[0-9a-f:.]+\]$`)
-)
-
-func readMatch(parent yamlfile.Fields) (m Match) {
-	items(parent, "match")
-	f := parent.Get("match").Fields("method", "host", "path", "header")
-	for _, item := range items(f, "method") {
-		method := strings.ToUpper(item.Text())
-		if !methodForm.MatchString(method) {
-			item.Failf("%q is not a method; for several, write a list such as [GET, POST]", item.Text())
-		}
-		if method == "ANY" || method == "ALL" {
-			item.Failf("to match any method, leave method out")
-		}
-		m.addMethod(method)
-	}
-	for _, item := range items(f, "host") {
-		host := strings.ToLower(strings.TrimSuffix(item.Text(), "."))
-		if !hostForm.MatchString(host) {
-			item.Failf("%q is not a host; write example.com or \"*.example.com\", with no scheme or port", item.Text())
-		}
-		m.Hosts = append(m.Hosts, host)
-	}
-	for _, item := range items(f, "path") {
-		p, err := parsePattern(item.Text())
-		item.Check(err)
-		m.Paths, m.patterns = append(m.Paths, item.Text()), append(m.patterns, p)
-	}
-	items(f, "header")
-	for name, values := range f.Get("header").Pairs {
-		h := HeaderMatch{Name: textproto.CanonicalMIMEHeaderKey(name)}
-		for _, item := range values.List() {
-			if strings.HasPrefix(item.Text(), "*") && item.Text() != "*" && !strings.HasPrefix(item.Text(), "*/") {
-				item.Failf("%q starts with *, and only a final * is a wildcard", item.Text())
-			}
-			h.Values = append(h.Values, item.Text())
-		}
-		if !token.MatchString(name) || len(h.Values) == 0 || h.Name == "Host" {
-			values.Failf("header %q needs a valid name and a value, or \"*\" for any; for Host, use host", name)
-		}
-		m.Headers = append(m.Headers, h)
-	}
-	return m
 }

@@ -12,7 +12,12 @@ type index struct {
 	general  node
 	byHost   map[string]*node // a wildcard is filed under its suffix, such as ".example.com"
 	byHeader []headerIndex
+	nodes    int // below the roots
 }
+
+// maxNodes bounds the memory of an index. Past it, a rule is filed under as much of its
+// path as the index has already.
+const maxNodes = 250_000
 
 type headerIndex struct {
 	name    string
@@ -24,7 +29,7 @@ type node struct {
 	children  map[string]*node
 	parameter *node
 	here      []int32 // rules whose path ends here
-	below     []int32 // rules whose path ends here in *, or that have none
+	below     []int32 // rules whose path may go on from here
 }
 
 func child(children *map[string]*node, name string) *node {
@@ -40,11 +45,11 @@ func child(children *map[string]*node, name string) *node {
 func (x *index) add(rule int32, m *Match) {
 	patterns := m.patterns
 	if len(patterns) == 0 {
-		patterns = []pattern{{rest: true}}
+		patterns = []pattern{{hasRest: true}}
 	}
 	for _, root := range x.roots(m) {
 		for _, p := range patterns {
-			root.add(rule, p)
+			x.file(root, rule, p)
 		}
 	}
 }
@@ -71,22 +76,37 @@ func (x *index) roots(m *Match) (roots []*node) {
 	return roots
 }
 
-func (n *node) add(rule int32, p pattern) {
+func (x *index) file(n *node, rule int32, p pattern) {
 	for _, segment := range p.segments {
-		if !isParameter(segment) {
-			n = child(&n.children, segment)
-			continue
+		next := x.descend(n, segment)
+		if next == nil {
+			n.below = append(n.below, rule)
+			return
 		}
-		if n.parameter == nil {
-			n.parameter = new(node)
-		}
-		n = n.parameter
+		n = next
 	}
-	if p.rest {
+	if p.hasRest {
 		n.below = append(n.below, rule)
 	} else {
 		n.here = append(n.here, rule)
 	}
+}
+
+// descend returns the node for a segment, or nil if there is none and no room to make one.
+func (x *index) descend(n *node, segment string) *node {
+	known := n.children[segment]
+	if isParameter(segment) {
+		known = n.parameter
+	}
+	if known != nil || x.nodes == maxNodes {
+		return known
+	}
+	x.nodes++
+	if isParameter(segment) {
+		n.parameter = new(node)
+		return n.parameter
+	}
+	return child(&n.children, segment)
 }
 
 // candidates appends, in order, every rule that matches and perhaps some more.

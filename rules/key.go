@@ -45,6 +45,11 @@ func (p KeyPart) String() string {
 	return string(p.From) + ":" + p.Name
 }
 
+// IsCredential reports whether a browser leaves the part out of a preflight.
+func (p KeyPart) IsCredential() bool {
+	return p.From == FromHeader || p.From == FromCookie || p.From == FromUser
+}
+
 var authorization = KeyPart{FromHeader, "Authorization"}
 
 var token = regexp.MustCompile("^[-!#$%&'*+.^_`|~0-9A-Za-z]+$")
@@ -216,7 +221,7 @@ func (x *overrideIndex) add(part KeyPart, key string, o *Override) error {
 
 func (x *overrideIndex) find(part KeyPart, value string, c client) *Override {
 	if part.From == FromAddress {
-		if o, ok := x.byAddress.find(c.addr); ok {
+		if o, ok := x.byAddress.findClient(c.addr); ok {
 			return o
 		}
 		value = c.text

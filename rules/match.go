@@ -14,6 +14,7 @@ type Match struct {
 	Hosts   []string // in lower case; *.example.com stands for any name below it
 	Paths   []string
 	Headers []HeaderMatch
+	Except  []Match // a request that meets any of these is not selected
 
 	patterns []pattern
 }
@@ -55,34 +56,51 @@ func (m Match) String() string {
 		add(fmt.Sprintf("header %s:", h.Name), values)
 	}
 	if len(parts) == 0 {
-		return "every request"
+		parts = []string{"every request"}
+	}
+	for _, exception := range m.Except {
+		parts = append(parts, "except ("+exception.String()+")")
 	}
 	return strings.Join(parts, ", ")
 }
 
-func (m *Match) test(v *view) (pathMatch, bool) {
-	if len(m.Methods) > 0 && !slices.ContainsFunc(m.Methods, func(method string) bool { return strings.EqualFold(method, v.Method) }) {
+// test reports whether one reading of a request meets the match.
+func (m *Match) test(v *view, r *reading) (pathMatch, bool) {
+	if !m.fitsMethod(r.method) || !m.fitsHost(v) || !m.fitsHeaders(v) {
 		return pathMatch{}, false
 	}
-	if len(m.Hosts) > 0 {
-		if host := v.hostname(); !slices.ContainsFunc(m.Hosts, func(want string) bool { return hostFits(want, host) }) {
-			return pathMatch{}, false
-		}
-	}
-	for _, h := range m.Headers {
-		if !slices.ContainsFunc(v.values(h.Name), h.fits) {
+	for i := range m.Except {
+		if _, excepted := m.Except[i].test(v, r); excepted {
 			return pathMatch{}, false
 		}
 	}
 	for i := range m.patterns {
-		p := &m.patterns[i]
-		if p.matches(v.paths[0]) {
-			return pathMatch{p, v.paths[0]}, true
-		} else if v.paths[1] != nil && p.matches(v.paths[1]) {
-			return pathMatch{p, v.paths[1]}, true
+		if m.patterns[i].matches(r.path) {
+			return pathMatch{&m.patterns[i], r.path}, true
 		}
 	}
 	return pathMatch{}, len(m.patterns) == 0
+}
+
+func (m *Match) fitsMethod(method string) bool {
+	return len(m.Methods) == 0 || slices.ContainsFunc(m.Methods, func(want string) bool { return strings.EqualFold(want, method) })
+}
+
+func (m *Match) fitsHost(v *view) bool {
+	if len(m.Hosts) == 0 {
+		return true
+	}
+	host := v.hostname()
+	return slices.ContainsFunc(m.Hosts, func(want string) bool { return hostFits(want, host) })
+}
+
+func (m *Match) fitsHeaders(v *view) bool {
+	for _, h := range m.Headers {
+		if !slices.ContainsFunc(v.values(h.Name), h.fits) {
+			return false
+		}
+	}
+	return true
 }
 
 func hostFits(want, host string) bool {
@@ -90,20 +108,8 @@ func hostFits(want, host string) bool {
 }
 
 func (m *Match) addMethod(method string) {
-	if m.Methods = append(m.Methods, method); method == http.MethodGet {
+	m.Methods = append(m.Methods, method)
+	if method == http.MethodGet {
 		m.Methods = append(m.Methods, http.MethodHead)
 	}
-}
-
-// overlaps reports whether one request can meet both matches. Headers never rule
-// that out, as a request can repeat one.
-func (m *Match) overlaps(o *Match) bool {
-	return anyPair(m.Methods, o.Methods, func(a, b string) bool { return a == b }) &&
-		anyPair(m.Hosts, o.Hosts, func(a, b string) bool { return hostFits(a, b) || hostFits(b, a) }) &&
-		anyPair(m.patterns, o.patterns, func(a, b pattern) bool { return a.overlaps(&b) })
-}
-
-func anyPair[T any](as, bs []T, meet func(a, b T) bool) bool {
-	return len(as) == 0 || len(bs) == 0 ||
-		slices.ContainsFunc(as, func(a T) bool { return slices.ContainsFunc(bs, func(b T) bool { return meet(a, b) }) })
 }

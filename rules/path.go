@@ -1,9 +1,7 @@
 package rules
 
 import (
-	"fmt"
 	"net/url"
-	"slices"
 	"strings"
 )
 
@@ -52,78 +50,4 @@ func splitPath(target string, room []string) (resolved, literal []string) {
 		}
 	}
 	return resolved, room
-}
-
-// pattern is a path to match, in any letter case.
-type pattern struct {
-	segments []string // in lower case; a parameter keeps its braces and its case
-	rest     bool     // it ends in *
-}
-
-func isParameter(segment string) bool { return segment[0] == '{' }
-
-func parsePattern(text string) (p pattern, err error) {
-	if !strings.HasPrefix(text, "/") || strings.ContainsAny(text, "?# ") {
-		return p, fmt.Errorf("path %q must start with / and have no query or space; for several, write a list", text)
-	}
-	segments, _ := splitPath(text, nil)
-	for i, segment := range segments {
-		name, braced := strings.CutPrefix(segment, "{")
-		name, closed := strings.CutSuffix(name, "}")
-		switch {
-		case segment == "*" && i == len(segments)-1:
-			p.rest = true
-		case braced && closed && token.MatchString(name) && !strings.HasSuffix(name, "..."):
-			p.segments = append(p.segments, segment)
-		case strings.ContainsAny(segment, "*{}<>[]^|\\") || segment[0] == ':' || strings.Contains(segment, ".+") || strings.HasSuffix(segment, ","):
-			return p, fmt.Errorf("path %q has %q; write {name} for one whole segment, a final /* for the rest, and a list for several paths", text, segment)
-		default:
-			p.segments = append(p.segments, strings.ToLower(segment))
-		}
-	}
-	return p, nil
-}
-
-func (p *pattern) matches(segments []string) bool {
-	if len(segments) < len(p.segments) || len(segments) > len(p.segments) && !p.rest {
-		return false
-	}
-	for i, want := range p.segments {
-		if want != segments[i] && !isParameter(want) && want != strings.ToLower(segments[i]) {
-			return false
-		}
-	}
-	return true
-}
-
-// overlaps reports whether some path matches both patterns.
-func (p *pattern) overlaps(q *pattern) bool {
-	if len(p.segments) > len(q.segments) {
-		p, q = q, p
-	}
-	for i, segment := range p.segments {
-		if segment != q.segments[i] && !isParameter(segment) && !isParameter(q.segments[i]) {
-			return false
-		}
-	}
-	return p.rest || len(p.segments) == len(q.segments)
-}
-
-func (p *pattern) parameterAt(name string) int {
-	return slices.IndexFunc(p.segments, func(s string) bool { return isParameter(s) && s[1:len(s)-1] == name })
-}
-
-// pathMatch is a pattern and the reading of a path that met it.
-type pathMatch struct {
-	pattern  *pattern
-	segments []string
-}
-
-func (m pathMatch) parameter(name string) string {
-	if m.pattern != nil {
-		if i := m.pattern.parameterAt(name); i >= 0 {
-			return m.segments[i]
-		}
-	}
-	return ""
 }

@@ -1,9 +1,9 @@
 package rules
 
 import (
+	"iter"
 	"net/url"
 	"strings"
-	"sync"
 )
 
 // Request is what rules can see of a request. Any field may be empty.
@@ -21,22 +21,6 @@ type Request struct {
 
 // Header gives the values of a header, by its canonical name.
 type Header interface{ Values(name string) []string }
-
-// view is a request, with what has been worked out from it.
-type view struct {
-	Request
-	client client
-	paths  [2][]string // see splitPath
-	room   [12]string
-}
-
-// views are pooled because one escapes through the Header interface.
-var views = sync.Pool{New: func() any { return new(view) }}
-
-func (v *view) release() {
-	*v = view{}
-	views.Put(v)
-}
 
 func (r *Request) values(name string) []string {
 	if r.Header == nil {
@@ -61,16 +45,29 @@ func (r *Request) hostname() string {
 	return strings.ToLower(strings.TrimSuffix(host, "."))
 }
 
+// query is the first value of a parameter.
 func (r *Request) query(name string) string {
-	_, query, _ := strings.Cut(r.Target, "?")
-	for pair := range strings.SplitSeq(query, "&") {
-		key, value, _ := strings.Cut(pair, "=")
-		if key, _ := url.QueryUnescape(key); key == name {
-			value, _ = url.QueryUnescape(value)
-			return value
-		}
+	for value := range r.queryValues(name) {
+		return value
 	}
 	return ""
+}
+
+func (r *Request) queryValues(name string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		_, query, _ := strings.Cut(r.Target, "?")
+		for pair := range strings.SplitSeq(query, "&") {
+			key, value, _ := strings.Cut(pair, "=")
+			key, _ = url.QueryUnescape(key)
+			if key != name {
+				continue
+			}
+			value, _ = url.QueryUnescape(value)
+			if !yield(value) {
+				return
+			}
+		}
+	}
 }
 
 // cookie does not use http.ParseCookie, which gives up on a header when any one

@@ -20,9 +20,9 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"net/textproto"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/weir-go/weir"
 )
@@ -41,9 +41,12 @@ type Set struct {
 	index  index
 
 	usesPaths bool
+	methods   map[string]bool // those that some match names
 
 	trusted, exempt prefixes[bool]
-	warning         *sync.Once // of forwarding headers that are ignored
+	clientHeader    string
+	warnings        *proxyWarnings
+	origins         []string
 }
 
 // Rule is one rule of a set. Its fields are for reading.
@@ -71,18 +74,32 @@ type Cost struct {
 type Option func(*settings)
 
 type settings struct {
-	shadow  bool
-	trusted []netip.Prefix
-	key     []KeyPart
-	warning *sync.Once
+	shadow       bool
+	trusted      []netip.Prefix
+	clientHeader string
+	origins      []string
+	key          []KeyPart
+	warnings     *proxyWarnings
 }
 
 // Shadow makes every rule a shadow rule.
 func Shadow() Option { return func(s *settings) { s.shadow = true } }
 
-// TrustProxies adds to the proxies whose X-Forwarded-For is believed.
+// TrustProxies adds to the proxies that are believed about the client.
 func TrustProxies(proxies ...netip.Prefix) Option {
 	return func(s *settings) { s.trusted = append(s.trusted, proxies...) }
+}
+
+// ClientHeader names the header in which trusted proxies name the client, in place of
+// [DefaultClientHeader]. It outranks the file's client_header.
+func ClientHeader(name string) Option {
+	return func(s *settings) { s.clientHeader = textproto.CanonicalMIMEHeaderKey(name) }
+}
+
+// AllowOrigins adds to the web pages that may read a refusal. Each is [AnyOrigin], or an
+// origin as browsers spell it, such as https://app.example.com.
+func AllowOrigins(origins ...string) Option {
+	return func(s *settings) { s.origins = append(s.origins, origins...) }
 }
 
 // DefaultKey replaces ip as the key of rules that name none. With no parts, all
@@ -90,7 +107,7 @@ func TrustProxies(proxies ...netip.Prefix) Option {
 func DefaultKey(parts ...KeyPart) Option { return func(s *settings) { s.key = parts } }
 
 func newSettings(options []Option) settings {
-	s := settings{key: []KeyPart{{From: FromAddress}}, warning: new(sync.Once)}
+	s := settings{key: []KeyPart{{From: FromAddress}}, warnings: new(proxyWarnings)}
 	for _, option := range options {
 		option(&s)
 	}
@@ -98,7 +115,13 @@ func newSettings(options []Option) settings {
 }
 
 func (s settings) newSet() *Set {
-	set := &Set{byName: map[string]*Rule{}, warning: s.warning}
+	set := &Set{
+		byName:       map[string]*Rule{},
+		methods:      map[string]bool{},
+		clientHeader: s.clientHeader,
+		warnings:     s.warnings,
+		origins:      slices.Clone(s.origins),
+	}
 	for _, p := range s.trusted {
 		set.trusted.add(p, true)
 	}
@@ -108,9 +131,36 @@ func (s settings) newSet() *Set {
 func (s *Set) add(r *Rule) {
 	r.set = s
 	s.index.add(int32(len(s.rules)), &r.Match)
-	s.usesPaths = s.usesPaths || len(r.Match.Paths) > 0 || slices.ContainsFunc(r.Costs, func(c Cost) bool { return len(c.Match.Paths) > 0 })
-	s.rules, s.byName[r.Name] = append(s.rules, r), r
+	s.rules = append(s.rules, r)
+	s.byName[r.Name] = r
+	for m := range r.Matches {
+		s.usesPaths = s.usesPaths || len(m.Paths) > 0
+		for _, method := range m.Methods {
+			s.methods[method] = true
+		}
+	}
 }
+
+// Matches yields every match of the rule: its own, those of its costs, and their exceptions.
+func (r *Rule) Matches(yield func(*Match) bool) {
+	outer := []*Match{&r.Match}
+	for i := range r.Costs {
+		outer = append(outer, &r.Costs[i].Match)
+	}
+	for _, m := range outer {
+		if !yield(m) {
+			return
+		}
+		for i := range m.Except {
+			if !yield(&m.Except[i]) {
+				return
+			}
+		}
+	}
+}
+
+// Empty is a set with no rules, and with what the options say.
+func Empty(options ...Option) *Set { return newSettings(options).newSet() }
 
 // FromLimiter is a set of one rule, which puts every request to the limiter by its
 // client's address.
@@ -159,96 +209,11 @@ func (s *Set) Rule(name string) (*Rule, error) {
 	return nil, fmt.Errorf("unknown rule %.80q; use one of %s", name, strings.Join(names, ", "))
 }
 
+// Has reports whether there is a rule with that name.
+func (s *Set) Has(name string) bool { return s.byName[name] != nil }
+
 // Exempt are the clients that no rule applies to.
 func (s *Set) Exempt() []netip.Prefix { return s.exempt.list() }
 
-// TrustedProxies are those whose X-Forwarded-For is believed.
+// TrustedProxies are those that are believed about the client.
 func (s *Set) TrustedProxies() []netip.Prefix { return s.trusted.list() }
-
-// Claims appends a claim for each rule that the request meets, in the order of the
-// rules. A claim's limiter has its rule's name.
-func (s *Set) Claims(claims []weir.Claim, r *Request) []weir.Claim {
-	v := views.Get().(*view)
-	defer v.release()
-	v.Request, v.client = *r, s.client(r.Peer, r.values("X-Forwarded-For"))
-	if _, exempt := s.exempt.find(v.client.addr); exempt {
-		return claims
-	}
-	if s.usesPaths {
-		v.paths[0], v.paths[1] = splitPath(r.Target, v.room[:0])
-	}
-	for _, i := range s.index.candidates(make([]int32, 0, 16), v) {
-		rule := s.rules[i]
-		if path, ok := rule.Match.test(v); ok {
-			if claim, limited := rule.claim(v, path); limited {
-				claims = append(claims, claim)
-			}
-		}
-	}
-	return claims
-}
-
-func (r *Rule) claim(v *view, path pathMatch) (weir.Claim, bool) {
-	cost := r.costOf(v)
-	if both := v.paths; both[1] != nil && len(r.Costs) > 0 { // a cheap reading of the path must not discount the other
-		v.paths = [2][]string{both[0]}
-		cost = r.costOf(v)
-		v.paths = [2][]string{both[1]}
-		cost, v.paths = max(cost, r.costOf(v)), both
-	}
-	values := make([]string, 0, 4)
-	for _, part := range r.Key {
-		values = append(values, part.value(v, path))
-	}
-	return r.claimOn(values, v.client, cost)
-}
-
-func (r *Rule) costOf(v *view) int64 {
-	for i := range r.Costs {
-		if _, ok := r.Costs[i].Match.test(v); ok {
-			return r.Costs[i].Cost
-		}
-	}
-	return r.Cost
-}
-
-// ClaimFor is the rule's claim for a key that is given outright, with a value for
-// each part of the rule's key. If the key is exempt or unlimited, the claim has no limiter.
-func (r *Rule) ClaimFor(values []string, cost int64) (weir.Claim, error) {
-	if len(r.Key) > 0 && (len(values) != len(r.Key) || slices.Contains(values, "")) {
-		return weir.Claim{}, fmt.Errorf("rule %q needs a key with a value for each of %v", r.Name, r.Key)
-	}
-	var c client
-	for i, part := range r.Key {
-		if part.From == FromAddress {
-			c = bareClient(values[i])
-		} else if part == authorization {
-			values = slices.Clone(values)
-			values[i] = credential(values[i])
-		}
-	}
-	claim, _ := r.claimOn(values, c, cost)
-	if _, exempt := r.set.exempt.find(c.addr); exempt {
-		claim.Limiter = nil
-	}
-	return claim, nil
-}
-
-// ClaimByAddress is the rule's claim for a client that sent none of its key.
-func (r *Rule) ClaimByAddress(address netip.Addr, cost int64) weir.Claim {
-	claim, _ := r.claimOn(make([]string, len(r.Key)), client{addr: address.Unmap()}, cost)
-	return claim
-}
-
-func (r *Rule) claimOn(values []string, c client, cost int64) (weir.Claim, bool) {
-	claim := weir.Claim{Limiter: r.Limiter, Key: joinKey(r.Key, values, c), Cost: cost}
-	if len(r.Overrides) > 0 {
-		if o := r.overrides.find(r.Key[0], values[0], c); o != nil {
-			claim.Limiter = o.Limiter
-		}
-	}
-	if r.Shadow {
-		claim.Mode = weir.Shadow
-	}
-	return claim, claim.Limiter != nil
-}

@@ -2,6 +2,7 @@ package audit
 
 import (
 	"fmt"
+	"net/http"
 	"net/url"
 	"slices"
 	"strings"
@@ -55,17 +56,17 @@ func needs(r *rules.Rule) (fields []accesslog.Field) {
 	for _, part := range r.Key {
 		fields = append(fields, keyField(part))
 	}
-	for _, c := range append([]rules.Cost{{Match: r.Match}}, r.Costs...) {
-		if len(c.Match.Methods) > 0 {
+	for m := range r.Matches {
+		if len(m.Methods) > 0 {
 			fields = append(fields, methodField)
 		}
-		if len(c.Match.Hosts) > 0 {
+		if len(m.Hosts) > 0 {
 			fields = append(fields, hostField)
 		}
-		if len(c.Match.Paths) > 0 {
+		if len(m.Paths) > 0 {
 			fields = append(fields, pathField)
 		}
-		for _, h := range c.Match.Headers {
+		for _, h := range m.Headers {
 			fields = append(fields, headerField(h.Name))
 		}
 	}
@@ -85,7 +86,14 @@ func (a *audit) chooseFields(log *accesslog.Log) (fields []accesslog.Field, err 
 	}
 	hasClient := len(fields) > 0
 	a.hasClients = a.hasClients || hasClient
-	a.blind = a.blind || len(a.Rules.TrustedProxies()) > 0 && !slices.Contains(fields, forwardedField)
+	if len(a.Rules.TrustedProxies()) > 0 {
+		named := forwardedField
+		if a.Rules.ClientHeader() != rules.DefaultClientHeader {
+			named = headerField(a.Rules.ClientHeader())
+		}
+		add(named)
+		a.blind = a.blind || !slices.Contains(fields, named)
+	}
 	if len(a.Rules.Exempt()) > 0 && !hasClient {
 		return nil, fmt.Errorf("exempt needs addresses, but %w", log.Lacks(clientField))
 	}
@@ -98,6 +106,9 @@ func (a *audit) chooseFields(log *accesslog.Log) (fields []accesslog.Field, err 
 		}
 		if slices.ContainsFunc(rule.Key, func(p rules.KeyPart) bool { return p.From == rules.FromQuery }) {
 			add(queryField)
+		}
+		if slices.ContainsFunc(rule.Key, rules.KeyPart.IsCredential) {
+			add(methodField) // to tell preflights
 		}
 	}
 	return fields, nil
@@ -118,8 +129,13 @@ func (at *attributes) Values(name string) []string {
 	if i := slices.Index(at.fields, headerField(name)); i >= 0 && at.values[i] != "" {
 		return at.values[i : i+1]
 	}
+	if name == "Access-Control-Request-Method" && at.get(methodField) == http.MethodOptions {
+		return preflightMethod // logs seldom have this header, and nearly every OPTIONS does
+	}
 	return nil
 }
+
+var preflightMethod = []string{http.MethodGet}
 
 func (at *attributes) named(name string) string {
 	return at.get(accesslog.Field{Role: accesslog.Named, Name: name})

@@ -23,7 +23,7 @@ func (a *audit) addNotes() {
 		note("No column names the client, so all requests share one limit. If one does, name it with --field client=NAME.")
 	}
 	if a.blind {
-		note("Proxies are trusted, but a log has no X-Forwarded-For, so its clients are taken as they stand.")
+		note("Proxies are trusted, but a log has no %s, so its clients are taken as they stand.", a.Rules.ClientHeader())
 	}
 
 	var coarse []weir.Limit

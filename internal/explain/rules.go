@@ -23,10 +23,13 @@ func List[T fmt.Stringer](items []T, separator string) string {
 func Rules(w io.Writer, set *rules.Set, keys int64) {
 	fmt.Fprintf(w, "%s. Every rule that matches a request applies, all or nothing.\n", Count(int64(len(set.Rules())), "rule"))
 	if trusted := set.TrustedProxies(); len(trusted) > 0 {
-		fmt.Fprintf(w, "X-Forwarded-For is believed from %s.\n", List(trusted, ", "))
+		fmt.Fprintf(w, "%s is believed from %s.\n", set.ClientHeader(), List(trusted, ", "))
 	}
 	if exempt := set.Exempt(); len(exempt) > 0 {
 		fmt.Fprintf(w, "No rule applies to %s.\n", List(exempt, ", "))
+	}
+	if origins := set.Origins(); len(origins) > 0 {
+		fmt.Fprintf(w, "Pages from %s can read a refusal.\n", Text(strings.Join(origins, ", ")))
 	}
 	for _, r := range set.Rules() {
 		rule(w, r, keys)
@@ -83,7 +86,7 @@ func neverNote(l *weir.Limiter, cost int64) string {
 // Request writes the claims that a request would make.
 func Request(w io.Writer, set *rules.Set, r *rules.Request) {
 	claims := set.Claims(nil, r)
-	fmt.Fprintf(w, "The client is %s. The request meets %s.\n", Text(set.ClientKey(r.Peer, r.Header.Values("X-Forwarded-For"))), Count(int64(len(claims)), "rule"))
+	fmt.Fprintf(w, "The client is %s. The request meets %s.\n", Text(set.Client(r.Peer, r.Header)), Count(int64(len(claims)), "rule"))
 	if len(claims) == 0 {
 		fmt.Fprintln(w, "  No rule matches it, or its client is exempt, or its key is unlimited.")
 	}

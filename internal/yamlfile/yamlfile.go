@@ -17,13 +17,8 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-const (
-	// MaxBytes is the largest file that is read.
-	MaxBytes = 8 << 20
-
-	// maxVisits bounds what aliases can multiply a file to.
-	maxVisits = 4_000_000
-)
+// MaxBytes is the largest file that is read.
+const MaxBytes = 8 << 20
 
 // Read reads a file of at most MaxBytes.
 func Read(path string) ([]byte, error) {
@@ -41,9 +36,8 @@ func Read(path string) ([]byte, error) {
 
 // File is one document being read.
 type File struct {
-	name   string
-	err    error
-	visits int
+	name string
+	err  error
 }
 
 // Node is a value in a file. A value that is absent or null is not Set.
@@ -76,6 +70,7 @@ func Parse(name string, data []byte) (*File, Node) {
 			root = next
 		}
 	}
+	checkAliases(root)
 	return f, root
 }
 
@@ -86,9 +81,6 @@ func (n Node) child(name string, node *yaml.Node) Node {
 	c := Node{n.file, node, name, node.Line}
 	if node.Kind == yaml.AliasNode {
 		c.node = node.Alias
-	}
-	if n.file.visits++; n.file.visits > maxVisits {
-		c.Failf("aliases expand to more than %d values; write the file with fewer", maxVisits)
 	}
 	if c.node.Tag == "!!null" {
 		c.node = nil

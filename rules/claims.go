@@ -1,0 +1,113 @@
+package rules
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"github.com/weir-go/weir"
+)
+
+// Claims appends a claim for each rule that the request meets, in the order of the
+// rules. A claim's limiter has its rule's name.
+func (s *Set) Claims(claims []weir.Claim, r *Request) []weir.Claim {
+	c := s.client(r.Peer, s.forwarded(r.Peer, r.Header))
+	if _, exempt := s.exempt.findClient(c.addr); exempt {
+		return claims
+	}
+	v := s.newView(r)
+	defer v.release()
+	v.client = c
+	for _, i := range s.index.candidates(make([]int32, 0, 16), v) {
+		if claim, limited := s.rules[i].claim(v); limited {
+			claims = append(claims, claim)
+		}
+	}
+	return claims
+}
+
+// claim reports false if the rule does not limit the request.
+func (r *Rule) claim(v *view) (weir.Claim, bool) {
+	path, matches := r.firstMatch(v)
+	if !matches {
+		return weir.Claim{}, false
+	}
+	values := make([]string, 0, 4)
+	for _, part := range r.Key {
+		value := part.value(v, path)
+		// Were its address to stand in, all users behind that address would share a quota.
+		if value == "" && part.IsCredential() && v.isPreflight() {
+			return weir.Claim{}, false
+		}
+		values = append(values, value)
+	}
+	return r.claimOn(values, v.client, r.highestCost(v))
+}
+
+func (r *Rule) firstMatch(v *view) (pathMatch, bool) {
+	for i := range v.readings {
+		if path, ok := r.Match.test(v, &v.readings[i]); ok {
+			return path, true
+		}
+	}
+	return pathMatch{}, false
+}
+
+// highestCost keeps a cheap reading of a request from discounting another.
+func (r *Rule) highestCost(v *view) int64 {
+	var highest int64
+	for i := range v.readings {
+		highest = max(highest, r.costOf(v, &v.readings[i]))
+	}
+	return highest
+}
+
+func (r *Rule) costOf(v *view, as *reading) int64 {
+	for i := range r.Costs {
+		if _, ok := r.Costs[i].Match.test(v, as); ok {
+			return r.Costs[i].Cost
+		}
+	}
+	return r.Cost
+}
+
+// ClaimFor is the rule's claim for a key that is given outright, with a value for
+// each part of the rule's key. If the key is exempt or unlimited, the claim has no limiter.
+func (r *Rule) ClaimFor(values []string, cost int64) (weir.Claim, error) {
+	if len(r.Key) > 0 && (len(values) != len(r.Key) || slices.Contains(values, "")) {
+		return weir.Claim{}, fmt.Errorf("rule %q needs a key with a value for each of %v", r.Name, r.Key)
+	}
+	var c client
+	for i, part := range r.Key {
+		if part.From == FromAddress {
+			c = bareClient(values[i])
+		} else if part == authorization {
+			values = slices.Clone(values)
+			values[i] = credential(values[i])
+		}
+	}
+	claim, _ := r.claimOn(values, c, cost)
+	if _, exempt := r.set.exempt.findClient(c.addr); exempt {
+		claim.Limiter = nil
+	}
+	return claim, nil
+}
+
+// ClaimByAddress is the rule's claim for a client that sent none of its key.
+func (r *Rule) ClaimByAddress(address netip.Addr, cost int64) weir.Claim {
+	claim, _ := r.claimOn(make([]string, len(r.Key)), client{addr: address.Unmap()}, cost)
+	return claim
+}
+
+func (r *Rule) claimOn(values []string, c client, cost int64) (weir.Claim, bool) {
+	claim := weir.Claim{Limiter: r.Limiter, Key: joinKey(r.Key, values, c), Cost: cost}
+	if len(r.Overrides) > 0 {
+		if o := r.overrides.find(r.Key[0], values[0], c); o != nil {
+			claim.Limiter = o.Limiter
+		}
+	}
+	if r.Shadow {
+		claim.Mode = weir.Shadow
+	}
+	return claim, claim.Limiter != nil
+}

@@ -1,0 +1,99 @@
+package rules
+
+import (
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+)
+
+// reading is one way in which a server may understand a request. Servers differ on dots
+// and escapes in a path, and on whether a request may override its own method. Weir cannot
+// know which kind is behind it, so a rule applies if it matches any reading.
+type reading struct {
+	method string
+	path   []string // its segments
+}
+
+// view is a request, with what has been worked out from it.
+type view struct {
+	Request
+	client   client
+	paths    [2][]string // see splitPath
+	readings []reading   // the first is the usual one
+
+	segmentRoom [12]string
+	readingRoom [2]reading
+}
+
+// views are pooled because one escapes through the Header interface.
+var views = sync.Pool{New: func() any { return new(view) }}
+
+// newView works out only what some rule of the set looks at. The view must be released.
+func (s *Set) newView(r *Request) *view {
+	v := views.Get().(*view)
+	v.Request = *r
+	if s.usesPaths {
+		v.paths[0], v.paths[1] = splitPath(r.Target, v.segmentRoom[:0])
+	}
+	v.readings = v.readingRoom[:0]
+	v.addReadings(r.Method)
+	if len(s.methods) > 0 {
+		s.readOverrides(v)
+	}
+	return v
+}
+
+func (v *view) release() {
+	*v = view{}
+	views.Put(v)
+}
+
+func (v *view) addReadings(method string) {
+	v.readings = append(v.readings, reading{method, v.paths[0]})
+	if v.paths[1] != nil {
+		v.readings = append(v.readings, reading{method, v.paths[1]})
+	}
+}
+
+// overrideHeaders are those from which some frameworks take the method.
+var overrideHeaders = [...]string{"X-Http-Method-Override", "X-Http-Method", "X-Method-Override"}
+
+func (s *Set) readOverrides(v *view) {
+	for _, name := range overrideHeaders {
+		for _, line := range v.values(name) {
+			for method := range strings.SplitSeq(line, ",") {
+				s.readOverride(v, method)
+			}
+		}
+	}
+	if strings.Contains(v.Target, "?") {
+		for method := range v.queryValues("_method") {
+			s.readOverride(v, method)
+		}
+	}
+}
+
+// readOverride takes all methods that no rule names for one, so that a request cannot make
+// more readings than the rules have methods.
+func (s *Set) readOverride(v *view, method string) {
+	method = strings.ToUpper(strings.TrimSpace(method))
+	if method == "" {
+		return
+	}
+	if !s.methods[method] {
+		method = "OTHER"
+	}
+	if !slices.ContainsFunc(v.readings, func(r reading) bool { return r.method == method }) {
+		v.addReadings(method)
+	}
+}
+
+// isPreflight reports whether a request is a browser's question about a later one (CORS).
+func (v *view) isPreflight() bool {
+	if v.Method != http.MethodOptions || v.header("Access-Control-Request-Method") == "" {
+		return false
+	}
+	overridesMethod := slices.ContainsFunc(overrideHeaders[:], func(name string) bool { return v.header(name) != "" })
+	return !overridesMethod && v.query("_method") == ""
+}
