@@ -37,6 +37,7 @@ type basis struct {
 	meter    *Meter    // the deciding limit
 	sole     bool      // it was the only one, so the decision is its receipt
 	receipts []receipt // for buckets, when there were several limits
+	token    string    // the bytes of the token that the decision was read from, if it was
 }
 
 // Limit is the deciding limit: the one with the longest wait if the request was

@@ -11,7 +11,8 @@ import (
 )
 
 // Settle corrects the estimate that decision d charged to key, once the actual
-// cost is known. Call it at most once for each claim of a decision.
+// cost is known. Call it at most once for each claim of a decision, unless that decision
+// comes from [Limiter.ParseToken].
 //
 // A higher cost is charged now, and may overdraw. A lower one gives back only what
 // still counts: nothing from a window that has ended, nothing that a bucket has
@@ -21,9 +22,19 @@ func (l *Limiter) Settle(ctx context.Context, d Decision, key string, estimate, 
 	switch {
 	case estimate < 0 || actual < 0:
 		return fmt.Errorf("%w: got an estimate of %d and an actual cost of %d", ErrNegativeCost, estimate, actual)
-	case !d.charged || actual == estimate:
+	case !d.charged:
 		return nil
-	case actual > estimate:
+	case d.basis != nil && d.basis.token != "":
+		return l.once(ctx, d.basis.token, func(ctx context.Context) error { return l.correct(ctx, d, key, estimate, actual) })
+	}
+	return l.correct(ctx, d, key, estimate, actual)
+}
+
+func (l *Limiter) correct(ctx context.Context, d Decision, key string, estimate, actual int64) error {
+	if actual == estimate {
+		return nil
+	}
+	if actual > estimate {
 		_, err := l.Charge(ctx, key, actual-estimate)
 		return err
 	}

@@ -1,15 +1,26 @@
 package weir
 
 import (
+	"context"
 	"encoding/base64"
 	"encoding/binary"
 	"errors"
+	"math/rand/v2"
+	"sync"
 	"time"
 
 	"github.com/zeebo/xxh3"
 
 	"github.com/weir-go/weir/internal/algorithm"
 )
+
+// A token is four bytes that check its limiter and key, and then varints in threes. The first
+// three say whether the decision was degraded, its time and its estimate. Each further three
+// are a receipt. The last receipt is of no state: its random number tells the token from that
+// of another decision that was the same in every way.
+
+// ErrBadToken is the error for a token that is damaged, or another key's or limiter's.
+var ErrBadToken = errors.New("weir: the token is not one of this limiter and key")
 
 // Token packs what [Limiter.Settle] needs into text, so that another process on the
 // same store can settle with [Limiter.ParseToken]. It is empty if d charged nothing. A
@@ -18,52 +29,106 @@ func (l *Limiter) Token(d Decision, key string, estimate int64) string {
 	if !d.charged {
 		return ""
 	}
-	b := binary.LittleEndian.AppendUint32(make([]byte, 0, 64), l.tokenCheck(key))
-	degraded := int64(0)
+	var degraded int64
 	if d.Degraded {
 		degraded = 1
 	}
-	for _, n := range [...]int64{degraded, d.at, estimate} {
-		b = binary.AppendVarint(b, n)
-	}
+	b := binary.LittleEndian.AppendUint32(make([]byte, 0, 96), l.tokenCheck(key))
+	b = appendThree(b, degraded, d.at, estimate)
 	for _, limit := range l.limits {
 		if m := limit.meter; m.params.Kind == algorithm.KindBucket {
 			r := d.receipt(m, key, estimate)
-			for _, n := range [...]int64{int64(stateOf(m, key)), r.Remaining, int64(r.RefillAfter)} {
-				b = binary.AppendVarint(b, n)
-			}
+			b = appendThree(b, int64(stateOf(m, key)), r.Remaining, int64(r.RefillAfter))
 		}
 	}
+	b = appendThree(b, rand.Int64(), 0, 0)
 	return base64.RawURLEncoding.EncodeToString(b)
+}
+
+func appendThree(b []byte, first, second, third int64) []byte {
+	b = binary.AppendVarint(b, first)
+	b = binary.AppendVarint(b, second)
+	return binary.AppendVarint(b, third)
 }
 
 func (l *Limiter) tokenCheck(key string) uint32 {
 	return uint32(xxh3.HashStringSeed(key, xxh3.HashString(l.name)))
 }
 
-// ErrBadToken is the error for a token that is damaged, or another key's or limiter's.
-var ErrBadToken = errors.New("weir: the token is not one of this limiter and key")
-
-// ParseToken returns the arguments for [Limiter.Settle] that a token holds.
+// ParseToken returns the arguments for [Limiter.Settle] that a token holds. To settle one
+// token again within an hour, from any process on the store, changes nothing.
 func (l *Limiter) ParseToken(token, key string) (d Decision, estimate int64, err error) {
 	b, err := base64.RawURLEncoding.DecodeString(token)
 	if err != nil || len(b) < 4 || binary.LittleEndian.Uint32(b) != l.tokenCheck(key) {
-		return d, 0, ErrBadToken
+		return Decision{}, 0, ErrBadToken
 	}
-	var numbers []int64
-	for b = b[4:]; len(b) > 0; {
-		n, size := binary.Varint(b)
-		if size <= 0 || len(numbers)%3 > 0 && n < 0 {
-			return d, 0, ErrBadToken
-		}
-		numbers, b = append(numbers, n), b[size:]
+	threes, ok := readThrees(b[4:])
+	if !ok || threes[0][1] > latestTime {
+		return Decision{}, 0, ErrBadToken
 	}
-	if len(numbers) == 0 || len(numbers)%3 != 0 || numbers[1] > latestTime {
-		return d, 0, ErrBadToken
-	}
-	d = Decision{charged: true, Degraded: numbers[0] == 1, at: numbers[1], basis: &basis{meter: l.sole.meter}}
-	for r := numbers[3:]; len(r) > 0; r = r[3:] {
+	head := threes[0]
+	d = Decision{charged: true, Degraded: head[0] == 1, at: head[1]}
+	d.basis = &basis{meter: l.sole.meter, token: string(b)}
+	for _, r := range threes[1:] {
 		d.basis.receipts = append(d.basis.receipts, receipt{uint64(r[0]), r[1], time.Duration(r[2])})
 	}
-	return d, numbers[2], nil
+	return d, head[2], nil
+}
+
+// readThrees wants at least one. Only the first number of each may be negative.
+func readThrees(b []byte) (threes [][3]int64, ok bool) {
+	for len(b) > 0 {
+		var three [3]int64
+		for i := range three {
+			n, size := binary.Varint(b)
+			if size <= 0 || (i > 0 && n < 0) {
+				return nil, false
+			}
+			three[i] = n
+			b = b[size:]
+		}
+		threes = append(threes, three)
+	}
+	return threes, len(threes) > 0
+}
+
+// settledLimit is how a store remembers a settled token: as a key that may be charged once.
+var settledLimit = TokenBucket(1, time.Hour)
+
+const settledName = "weir:settled"
+
+// settledHere holds the tokens that this process has settled on a shared store, for when
+// that store is out of reach.
+var settledHere = sync.OnceValue(func() *Memory { return NewMemory(WithMaxBytes(16 << 20)) })
+
+// once calls settle unless the token has been settled before. A token travels over a
+// network, and whoever gets no answer will send it again.
+func (l *Limiter) once(ctx context.Context, token string, settle func(context.Context) error) error {
+	ctx = uninterrupted(ctx) // to stop half way would leave the token marked, and not settled
+	shared, err := New(l.store, settledName, settledLimit)
+	if err != nil {
+		return err
+	}
+	mark, err := shared.Charge(ctx, token, 1)
+	if err != nil {
+		return err
+	}
+	marked := []*Limiter{shared}
+	isFirst := mark.Allowed
+	if _, isLocal := l.store.(*Memory); !isLocal {
+		local, _ := New(settledHere(), settledName, settledLimit) // these arguments are valid
+		localMark, _ := local.Allow(ctx, token)                   // and a Memory does not fail
+		marked = append(marked, local)
+		isFirst = localMark.Allowed && (mark.Allowed || mark.Degraded)
+	}
+	if !isFirst {
+		return nil
+	}
+	err = settle(ctx)
+	if err != nil {
+		for _, marks := range marked {
+			err = errors.Join(err, marks.Reset(ctx, token))
+		}
+	}
+	return err
 }
