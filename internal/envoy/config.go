@@ -16,8 +16,12 @@ import (
 	"github.com/weir-go/weir/internal/yamlfile"
 )
 
-// deepest bounds nesting, which an alias could otherwise make endless.
-const deepest = 32
+const (
+	// deepest bounds nesting.
+	deepest = 32
+	// maxNameBytes bounds the names of all descriptors, each of which repeats its parent's.
+	maxNameBytes = 64 << 20
+)
 
 // Config is the descriptor trees of some domains, bound to a store.
 type Config struct {
@@ -58,8 +62,9 @@ func readInto(files reload.Files, path string, depth int) error {
 
 type parser struct {
 	*Config
-	store  weir.Store
-	domain string
+	store     weir.Store
+	domain    string
+	nameBytes int
 }
 
 // Parse reads files of one domain each. With merge, several may share a domain.
@@ -86,8 +91,9 @@ func Parse(store weir.Store, files reload.Files, merge bool) (*Config, error) {
 var (
 	rootFields  = []string{"domain", "descriptors"}
 	nodeFields  = []string{"key", "value", "rate_limit", "descriptors", "shadow_mode", "quota_mode", "share_threshold", "detailed_metric", "value_to_metric", "metadata"}
-	limitFields = []string{"unit", "requests_per_unit", "unlimited", "name", "replaces", "limits"}
-	anyField    = slices.Concat(rootFields, nodeFields, limitFields[:len(limitFields)-1])
+	limitFields = []string{"unit", "requests_per_unit", "unlimited", "name", "replaces", "limits", "record_refused"}
+	// anyField leaves out the last two, which are Weir's own.
+	anyField = slices.Concat(rootFields, nodeFields, limitFields[:len(limitFields)-2])
 )
 
 func (p *parser) fields(n yamlfile.Node, own []string) yamlfile.Fields {
@@ -146,6 +152,7 @@ func (p *parser) children(parent *node, descriptors yamlfile.Node, depth int) {
 			valueInMetric: yamlfile.Decode[bool](f.Get("value_to_metric")), metadata: metadata(f.Get("metadata")),
 		}
 		n.name = parent.name + "." + n.joined()
+		p.nameBytes += len(n.name)
 		switch {
 		case !item.Set():
 			return
@@ -153,6 +160,8 @@ func (p *parser) children(parent *node, descriptors yamlfile.Node, depth int) {
 			item.Failf("a descriptor's key is missing or empty")
 		case depth >= deepest:
 			item.Failf("descriptors are nested more than %d deep", deepest)
+		case p.nameBytes > maxNameBytes:
+			item.Failf("the descriptors' full names take more than %d MiB; shorten the keys and values", maxNameBytes>>20)
 		case n.shared && !strings.Contains(n.joined(), "*"):
 			f.Get("share_threshold").Failf("share_threshold needs a value with a *")
 		case !parent.add(n):
@@ -191,6 +200,9 @@ func (p *parser) limit(f yamlfile.Fields) *limit {
 		f.Get("unit").Failf("unit %q is not valid; use second, minute, hour, day, week, month or year", unitName)
 	}
 	f.Check(l.bind(p.store, p.domain, limits...))
+	if f.Set() && f.Has("limits") && !f.Get("record_refused").Bool() {
+		f.Check(l.addTally(p.store, p.domain))
+	}
 	return l
 }
 

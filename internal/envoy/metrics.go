@@ -58,15 +58,15 @@ func (m *metrics) observe(descriptors []descriptor) {
 			continue
 		}
 		counts, hits := m.counts(d.match), uint64(d.hits)
-		switch degraded = degraded || d.decision.Degraded; {
-		case d.negative:
+		switch degraded = degraded || d.shown().Degraded; {
+		case d.kind == negativeCall:
 			counts[negativeHits].Add(hits)
 		case d.over:
 			if counts[overLimit].Add(hits); d.shadow {
 				counts[shadowMode].Add(hits)
 			}
 		default:
-			if counts[withinLimit].Add(hits); d.decision.Remaining*5 < d.decision.Limit().Burst() {
+			if counts[withinLimit].Add(hits); d.shown().Remaining*5 < d.shown().Limit().Burst() {
 				counts[nearLimit].Add(hits)
 			}
 		}

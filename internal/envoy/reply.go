@@ -24,7 +24,7 @@ type statusRoom struct {
 
 // wait is until a request like this one would pass. After an overdraft that is when
 // quota returns, which is later than when the debt is repaid.
-func (d *descriptor) wait() time.Duration { return max(d.decision.RetryAfter, d.decision.RefillAfter) }
+func (d *descriptor) wait() time.Duration { return max(d.shown().RetryAfter, d.shown().RefillAfter) }
 
 func (d *descriptor) fill(room *statusRoom) *rlspb.RateLimitResponse_DescriptorStatus {
 	status := &room.status
@@ -35,16 +35,16 @@ func (d *descriptor) fill(room *statusRoom) *rlspb.RateLimitResponse_DescriptorS
 		}
 		return status
 	}
-	describe(&room.limit, d.decision.Limit())
+	describe(&room.limit, d.shown().Limit())
 	status.CurrentLimit, status.DurationUntilReset, room.limit.Name = &room.limit, &room.reset, d.limit.name
 	// Envoy drops fractions of a second.
-	if room.reset.Seconds = gate.RoundUp(d.decision.RefillAfter, time.Second); d.wait() != weir.Never {
+	if room.reset.Seconds = gate.RoundUp(d.shown().RefillAfter, time.Second); d.wait() != weir.Never {
 		room.reset.Seconds = gate.RoundUp(d.wait(), time.Second)
 	}
 	if d.metered() {
 		room.limit.RequestsPerUnit = 0
 	} else if !d.over {
-		status.LimitRemaining = clamp(d.decision.Remaining)
+		status.LimitRemaining = clamp(d.shown().Remaining)
 	}
 	if d.over && !d.shadow {
 		status.Code = rlspb.RateLimitResponse_OVER_LIMIT

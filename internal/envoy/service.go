@@ -5,7 +5,6 @@ package envoy
 import (
 	"context"
 	"errors"
-	"math"
 	"slices"
 	"time"
 
@@ -53,18 +52,6 @@ func NewService(store weir.Store, source Source, options Options) *Service {
 // Register adds the service to a server.
 func (s *Service) Register(server *grpc.Server) { rlspb.RegisterRateLimitServiceServer(server, s) }
 
-// descriptor is one of a request's, on its way to a status.
-type descriptor struct {
-	match
-	hits     int64
-	negative bool
-	claim    weir.Claim // with no limiter if nothing counts it
-	decision weir.Decision
-	over     bool
-}
-
-func (d *descriptor) metered() bool { return d.claim.Limiter == d.limit.meter }
-
 // ShouldRateLimit implements the service.
 func (s *Service) ShouldRateLimit(ctx context.Context, request *rlspb.RateLimitRequest) (*rlspb.RateLimitResponse, error) {
 	switch n := len(request.GetDescriptors()); {
@@ -78,9 +65,12 @@ func (s *Service) ShouldRateLimit(ctx context.Context, request *rlspb.RateLimitR
 		return nil, err
 	}
 	refused, err := s.decide(ctx, descriptors)
-	if err != nil && ctx.Err() != nil {
+	switch {
+	case errors.Is(err, errTooManyClaims):
+		return nil, err
+	case err != nil && ctx.Err() != nil:
 		return nil, status.FromContextError(ctx.Err()).Err()
-	} else if err != nil {
+	case err != nil:
 		gate.LogError(ctx, err)
 		s.metrics.errors.Add(1)
 		return nil, status.Error(codes.Unavailable, "the rate limit could not be decided; the server's log has the cause")
@@ -116,21 +106,11 @@ func (s *Service) resolve(request *rlspb.RateLimitRequest, descriptors []descrip
 			d.node = nil
 			continue
 		}
-		// Stated hits are a report of use, to be recorded whatever the verdict.
-		d.hits, d.negative = int64(max(request.HitsAddend, 1)), pb.GetIsNegativeHits()
-		if pb.GetHitsAddend() != nil {
-			d.hits = int64(min(pb.HitsAddend.Value, math.MaxInt64))
-		}
-		switch d.claim = d.limit.limiter.Claim(d.key, d.hits); {
-		case d.negative:
-			d.claim.Mode, d.claim.Cost = weir.Charge, 0
-		case pb.GetHitsAddend() != nil || d.hits > 1:
-			d.claim.Mode = weir.Charge
-		case d.shadow || s.isQuota(d): // neither refuses on its own
-			d.claim.Mode = weir.Shadow
-		}
-		if d.claim.Mode == weir.Charge && d.limit.meter != nil {
-			d.claim.Limiter = d.limit.meter
+		d.readHits(pb, request.HitsAddend)
+		if d.shadow || d.quota || s.options.Quota {
+			d.makeClaims(weir.Shadow)
+		} else {
+			d.makeClaims(weir.Enforce)
 		}
 	}
 	return nil
@@ -163,44 +143,61 @@ func (s *Service) override(domain *node, pb *commonpb.RateLimitDescriptor) (matc
 
 // decide refuses if any ordinary descriptor is over its limit, or all in quota mode are.
 func (s *Service) decide(ctx context.Context, descriptors []descriptor) (refused bool, err error) {
-	claims := make([]weir.Claim, 0, 4)
-	for i := range descriptors {
-		if descriptors[i].claim.Limiter != nil {
-			claims = append(claims, descriptors[i].claim)
-		}
-	}
-	each := slices.Grow(make([]weir.Decision, 0, 4), len(claims))[:len(claims)]
-	if _, err := weir.AllowEach(ctx, claims, each); err != nil {
+	if err := ask(ctx, descriptors); err != nil {
 		return false, err
 	}
-	quotas, spent := 0, 0
+	var quotas, spent int
 	for i := range descriptors {
 		d := &descriptors[i]
 		if d.claim.Limiter == nil {
 			continue
 		}
-		d.decision, each = each[0], each[1:]
-		d.over = !d.negative && (!d.decision.Allowed || d.metered() && d.decision.Remaining == 0)
+		d.over = d.isOver()
+		refuses := d.over && !d.shadow
 		if !s.isQuota(d) {
-			refused = refused || d.over && !d.shadow
-		} else if quotas++; d.over && !d.shadow {
+			refused = refused || refuses
+			continue
+		}
+		quotas++
+		if refuses {
 			spent++
 		}
 	}
-	refused = refused || quotas > 0 && spent == quotas
+	refused = refused || (quotas > 0 && spent == quotas)
 
 	for i := range descriptors {
-		// A plain claim can have been charged in a call that quotas or a report then refuse.
-		if d := &descriptors[i]; d.negative || refused && d.claim.Mode != weir.Charge && d.decision.Charged() {
-			err = errors.Join(err, d.giveBack(ctx))
-		}
+		err = errors.Join(err, descriptors[i].finish(ctx, refused))
 	}
 	return refused, err
 }
 
-func (d *descriptor) giveBack(ctx context.Context) (err error) {
-	if err = d.claim.Limiter.Settle(context.WithoutCancel(ctx), d.decision, d.key, d.hits, 0); err == nil {
-		d.decision, err = d.claim.Limiter.Peek(ctx, d.key, 0)
+// ask puts the claims of all descriptors to the store in one call.
+func ask(ctx context.Context, descriptors []descriptor) error {
+	claims := make([]weir.Claim, 0, 4)
+	results := make([]*weir.Decision, 0, 4)
+	for i := range descriptors {
+		d := &descriptors[i]
+		if d.claim.Limiter != nil {
+			claims = append(claims, d.claim)
+			results = append(results, &d.decision)
+		}
+		if d.tallyClaim.Limiter != nil {
+			claims = append(claims, d.tallyClaim)
+			results = append(results, &d.tallyDecision)
+		}
 	}
-	return err
+	if len(claims) > weir.MaxClaims {
+		return errTooManyClaims
+	}
+	each := slices.Grow(make([]weir.Decision, 0, 4), len(claims))[:len(claims)]
+	if _, err := weir.AllowEach(ctx, claims, each); err != nil {
+		return err
+	}
+	for i, result := range results {
+		*result = each[i]
+	}
+	return nil
 }
+
+var errTooManyClaims = status.Errorf(codes.InvalidArgument,
+	"the request has too many descriptors; send up to %d, of which each with Weir's own limits counts as two", weir.MaxClaims)

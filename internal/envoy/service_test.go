@@ -202,23 +202,24 @@ func TestBadCalls(t *testing.T) {
 }
 
 var badConfigs = map[string]string{
-	"- value: v":                        "f:3: a descriptor's key is missing",
-	"- key: k\n- key: k":                `f:4: descriptor "d.k" is given twice`,
-	"- key: k\n  ratelimit: {}":         `f:4: unknown field "ratelimit"`,
-	"- {key: k, 1: 2}":                  `unknown field "1"`,
-	"- {key: k, value: 1.5}":            "quote it",
-	"- {key: k, unit: {oops: 1}}":       `unknown field "oops"`,
-	"- k":                               "must be fields",
-	"  key: k":                          "must be a list",
-	"- &a {key: k, descriptors: [*a]}":  "nested more than",
-	"- {key: k, share_threshold: true}": "needs a value with a *",
-	"- {key: k, rate_limit: {requests_per_unit: 1}}":                      `unit "" is not valid`,
-	"- {key: k, rate_limit: {unit: day, requests_per_unit: -1}}":          "cannot be",
-	"- {key: k, rate_limit: {unit: day, requests_per_unit: 1.0}}":         "whole number",
-	"- {key: k, rate_limit: {unit: day, unlimited: true}}":                "no unit",
-	"- {key: k, rate_limit: {unit: day, name: a, replaces: [{name: a}]}}": "another limit",
-	"- {key: k, rate_limit: {unit: day, limits: 1/s}}":                    "takes the place",
-	"- {key: k, rate_limit: {limits: 1/s leaky-bucket}}":                  "use token-bucket",
+	"- value: v":                       "f:3: a descriptor's key is missing",
+	"- key: k\n- key: k":               `f:4: descriptor "d.k" is given twice`,
+	"- key: k\n  ratelimit: {}":        `f:4: unknown field "ratelimit"`,
+	"- {key: k, 1: 2}":                 `unknown field "1"`,
+	"- {key: k, value: 1.5}":           "quote it",
+	"- {key: k, unit: {oops: 1}}":      `unknown field "oops"`,
+	"- k":                              "must be fields",
+	"  key: k":                         "must be a list",
+	"- &a {key: k, descriptors: [*a]}": "without end",
+	"- " + strings.Repeat("{key: k, descriptors: [", 40) + strings.Repeat("]}", 40): "nested more than",
+	"- {key: k, share_threshold: true}":                                             "needs a value with a *",
+	"- {key: k, rate_limit: {requests_per_unit: 1}}":                                `unit "" is not valid`,
+	"- {key: k, rate_limit: {unit: day, requests_per_unit: -1}}":                    "cannot be",
+	"- {key: k, rate_limit: {unit: day, requests_per_unit: 1.0}}":                   "whole number",
+	"- {key: k, rate_limit: {unit: day, unlimited: true}}":                          "no unit",
+	"- {key: k, rate_limit: {unit: day, name: a, replaces: [{name: a}]}}":           "another limit",
+	"- {key: k, rate_limit: {unit: day, limits: 1/s}}":                              "takes the place",
+	"- {key: k, rate_limit: {limits: 1/s leaky-bucket}}":                            "use token-bucket",
 }
 
 func TestBadConfigs(t *testing.T) {
@@ -251,4 +252,42 @@ func FuzzConfig(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestRefusedWeightsPileUpNoDebt(t *testing.T) {
+	onRequest := request("k")
+	onRequest.HitsAddend = 5
+	for _, call := range []*rlspb.RateLimitRequest{onRequest, request("k+5")} {
+		r := newRig(t, Options{}, "\n- {key: k, rate_limit: {limits: [10/s burst 20]}}")
+		allowed := 0
+		for range 60 {
+			reply, err := r.ShouldRateLimit(t.Context(), call)
+			if err != nil {
+				t.Fatal(err)
+			}
+			if reply.OverallCode == rlspb.RateLimitResponse_OK {
+				allowed++
+			}
+			r.clock.Advance(250 * time.Millisecond)
+		}
+		if allowed != 33 { // the burst, and 14.75 s at the rate
+			t.Errorf("%v: %d of 60 were allowed", call, allowed)
+		}
+	}
+}
+
+func TestReportsCountUnderWeirsOwnLimits(t *testing.T) {
+	r := newRig(t, Options{}, `
+- {key: k, rate_limit: {limits: [1/s burst 20]}}
+- {key: all, rate_limit: {limits: [1/s burst 20], record_refused: true}}`)
+	r.expect("k=a+0", "OK 20/1", "k=a+15", "OK 5/1", "k=a+15", "10s over", "k=a+15", "10s over", "k=a+0", "26s over", "k=a", "26s over")
+	r.expect("k=a-30", "OK 20/1", "k=a+0", "OK 5/1")
+	r.expect("k=huge+50", "31s over", "k=huge+2", "32s over")
+	r.expect("all+15", "OK 5/1", "all+15", "11s over", "all+2", "13s over")
+
+	// Usage that is older than the tally still counts.
+	limit, _ := weir.ParseLimit("1/s burst 20")
+	stored, _ := weir.New(r.store, "envoy:d", limit)
+	_, _ = stored.Charge(t.Context(), string(appendEntry(nil, entry{"k", "old"})), 15)
+	r.expect("k=old+0", "OK 5/1", "k=old+15", "10s over", "k=old+0", "11s over")
 }

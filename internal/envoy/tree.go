@@ -46,6 +46,22 @@ type limit struct {
 	// A count of 0 records nothing, yet a check of no hits is to pass until some are
 	// reported. Reports go to this limiter instead, and are over once it has none left.
 	meter *weir.Limiter
+
+	// These are set for Weir's own limits, unless all hits are recorded. See descriptor.go.
+	tally    *weir.Limiter
+	capacity int64 // the most hits that can ever fit
+}
+
+func (l *limit) addTally(store weir.Store, domain string) (err error) {
+	limits := l.limiter.Limits()
+	l.capacity = weir.MaxCount
+	for _, limit := range limits {
+		l.capacity = min(l.capacity, limit.Burst())
+	}
+	if l.capacity > 0 {
+		l.tally, err = weir.New(store, "envoy-tally:"+domain, limits...)
+	}
+	return err
 }
 
 // bind uses a name that no rule of a rule file is likely to have.
