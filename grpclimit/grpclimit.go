@@ -7,19 +7,17 @@ package grpclimit
 
 import (
 	"context"
-	"strconv"
-	"time"
+	"errors"
 
-	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/weir-go/weir"
 	"github.com/weir-go/weir/internal/gate"
+	"github.com/weir-go/weir/internal/grpcstatus"
 	"github.com/weir-go/weir/rules"
 )
 
@@ -28,18 +26,23 @@ type Interceptor struct {
 	// User, if set, says who made a call, for rules whose key is user.
 	User func(ctx context.Context) string
 
-	claims func(ctx context.Context, claims []weir.Claim, method string) []weir.Claim
+	claims       func(ctx context.Context, claims []weir.Claim, method string) []weir.Claim
+	source       rules.Source // nil for FromFunc
+	sparesHealth bool
 }
 
-// New limits each client address. Options such as [rules.TrustProxies] apply.
+// New limits each client address. Options such as [rules.TrustProxies] apply. Health checks
+// are not limited: a server whose checks are refused is taken for dead.
 func New(limiter *weir.Limiter, options ...rules.Option) *Interceptor {
-	return FromRules(rules.FromLimiter(limiter, options...))
+	i := FromRules(rules.FromLimiter(limiter, options...))
+	i.sparesHealth = true
+	return i
 }
 
 // FromRules applies a rule set. Rules see a POST to /package.Service/Method, with
 // the metadata as its headers and the authority as its host.
 func FromRules(source rules.Source) *Interceptor {
-	i := new(Interceptor)
+	i := &Interceptor{source: source}
 	i.claims = func(ctx context.Context, claims []weir.Claim, method string) []weir.Claim {
 		r := rules.Request{Method: "POST", Target: method, Header: incoming{ctx}}
 		if p, ok := peer.FromContext(ctx); ok && p.Addr != nil {
@@ -95,8 +98,17 @@ func (s passedStream) Context() context.Context { return s.ctx }
 
 func (i *Interceptor) pass(ctx context.Context, method string) (context.Context, error) {
 	p := gate.Begin(ctx)
-	p.Claims = i.claims(ctx, p.Claims, method)
-	switch err := p.Decide(nil); {
+	if i.source != nil {
+		p.Rules = i.source.Current()
+	}
+	if !i.sparesHealth || !grpcstatus.IsHealthCheck(method) {
+		p.Claims = i.claims(ctx, p.Claims, method)
+	}
+	err := p.Ask()
+	if err == nil {
+		err = p.AwaitTurn(nil)
+	}
+	switch {
 	case err != nil && ctx.Err() != nil:
 		return nil, status.FromContextError(ctx.Err()).Err()
 	case err != nil:
@@ -109,16 +121,8 @@ func (i *Interceptor) pass(ctx context.Context, method string) (context.Context,
 
 // refuse sends trailers alone: headers would commit the call, and stop a retry.
 func refuse(ctx context.Context, d weir.Decision) error {
-	const doNotRetry, longest = -1, 1<<31 - 1
-	s, pushback := status.Newf(codes.ResourceExhausted, "the limit is %v, and this call can never fit in it", d.Limit()), int64(doNotRetry)
-	if d.RetryAfter != weir.Never {
-		s, _ = status.Newf(codes.ResourceExhausted, "the limit is %v", d.Limit()).WithDetails(&errdetails.RetryInfo{RetryDelay: durationpb.New(d.RetryAfter)})
-		if ms := gate.RoundUp(d.RetryAfter, time.Millisecond); ms <= longest {
-			pushback = ms
-		}
-	}
-	_ = grpc.SetTrailer(ctx, metadata.Pairs("grpc-retry-pushback-ms", strconv.FormatInt(pushback, 10))) // fails only outside a call
-	return s.Err()
+	_ = grpc.SetTrailer(ctx, metadata.Pairs(grpcstatus.PushbackKey, grpcstatus.Pushback(d))) // fails only outside a call
+	return grpcstatus.Refusal(d).Err()
 }
 
 // Decision is the decision that let a call through.
@@ -126,6 +130,10 @@ func Decision(ctx context.Context) (weir.Decision, bool) { return gate.Decision(
 
 // Settle corrects what a call was charged, once its handler knows the actual cost.
 // It applies to the limiters or rules with the given names or, with none, to all.
+// A name that is not one of them is an error.
 func Settle(ctx context.Context, actual int64, names ...string) error {
+	if _, ok := Decision(ctx); !ok {
+		return errors.New("grpclimit: the call has no decision to settle; give the server the interceptors, and pass the handler's context")
+	}
 	return gate.Settle(ctx, actual, names)
 }

@@ -116,3 +116,20 @@ func TestClaimsFromAFunction(t *testing.T) {
 		}
 	}
 }
+
+func TestNewSparesHealthChecks(t *testing.T) {
+	closed, _ := weir.New(weir.NewMemory(), "api", weir.FixedWindow(0, time.Second))
+	for method, want := range map[string]codes.Code{healthpb.Health_Check_FullMethodName: codes.OK, "/shop.Cart/Add": codes.ResourceExhausted} {
+		_, err := grpclimit.New(closed).Unary(t.Context(), nil, &grpc.UnaryServerInfo{FullMethod: method},
+			func(context.Context, any) (any, error) { return nil, nil })
+		if status.Code(err) != want {
+			t.Errorf("%s gave %v", method, err)
+		}
+	}
+}
+
+func TestSettlingWithoutAnInterceptorIsAnError(t *testing.T) {
+	if grpclimit.Settle(t.Context(), 1) == nil {
+		t.Error("it passed in silence")
+	}
+}

@@ -45,10 +45,20 @@ func (style Headers) set(h http.Header, d *weir.Decision) {
 			h["Ratelimit-Policy"], h["Ratelimit"] = room[0:1:1], room[1:2:2]
 		}
 	}
-	if style&XRateLimit != 0 {
-		reset := d.Time().Add(d.RefillAfter).Add(time.Second - 1).Unix()
+	if style&XRateLimit != 0 && (!d.Allowed || !hasTighter(h, d.Remaining)) {
 		h.Set("X-Ratelimit-Limit", strconv.FormatInt(limit.Burst(), 10))
 		h.Set("X-Ratelimit-Remaining", strconv.FormatInt(d.Remaining, 10))
-		h.Set("X-Ratelimit-Reset", strconv.FormatInt(reset, 10))
+		h.Set("X-Ratelimit-Reset", strconv.FormatInt(gate.ResetTime(*d), 10))
 	}
+}
+
+// hasTighter reports whether middleware further out has told of a quota with less left.
+// These headers have room for one.
+func hasTighter(h http.Header, remaining int64) bool {
+	values := h["X-Ratelimit-Remaining"]
+	if len(values) == 0 {
+		return false
+	}
+	stated, err := strconv.ParseInt(values[0], 10, 64)
+	return err == nil && stated < remaining
 }

@@ -30,9 +30,10 @@ type middleware struct {
 	fail     func(http.ResponseWriter, *http.Request, error)
 	describe func(*http.Request) rules.Request
 	observe  gate.Observer
-	trusted  []netip.Prefix
+	source   rules.Source   // for New and FromFunc, a set that is made of the settings
+	settings []rules.Option // what a rule file would say
 
-	inContext bool
+	hasRules, inContext bool
 }
 
 // InContext lets handlers call [Decision] and [Settle]. It has to copy each request,
@@ -66,10 +67,21 @@ func WithDescription(describe func(*http.Request) rules.Request) Option {
 	return func(m *middleware) { m.describe = describe }
 }
 
-// TrustProxies names, for [New], the proxies whose X-Forwarded-For is believed.
+// TrustProxies names, for [New], the proxies that are believed about the client.
 // Rules have their own, so [FromRules] panics if it is given this.
-func TrustProxies(proxies ...netip.Prefix) Option {
-	return func(m *middleware) { m.trusted = append(m.trusted, proxies...) }
+func TrustProxies(proxies ...netip.Prefix) Option { return withSetting(rules.TrustProxies(proxies...)) }
+
+// ClientHeader names, for [New], the header in which trusted proxies name the client, in
+// place of X-Forwarded-For. Rules have their own, so [FromRules] panics if it is given this.
+func ClientHeader(name string) Option { return withSetting(rules.ClientHeader(name)) }
+
+// AllowOrigins names the web pages that may read a refusal, such as https://app.example.com,
+// or "*" for any. It is not needed inside CORS middleware. Rules have their own, so
+// [FromRules] panics if it is given this.
+func AllowOrigins(origins ...string) Option { return withSetting(rules.AllowOrigins(origins...)) }
+
+func withSetting(setting rules.Option) Option {
+	return func(m *middleware) { m.settings = append(m.settings, setting) }
 }
 
 func configure(options []Option) *middleware {
@@ -83,9 +95,11 @@ func configure(options []Option) *middleware {
 // New limits each client address, with IPv6 grouped by /56.
 func New(limiter *weir.Limiter, options ...Option) func(http.Handler) http.Handler {
 	m := configure(options)
-	set := rules.FromLimiter(limiter, rules.TrustProxies(m.trusted...))
+	set := rules.FromLimiter(limiter, m.settings...)
+	m.source = set
+	m.hasRules = true
 	m.claims = func(claims []weir.Claim, r *http.Request) []weir.Claim {
-		return append(claims, limiter.Claim(set.ClientKey(r.RemoteAddr, r.Header["X-Forwarded-For"]), 1))
+		return append(claims, limiter.Claim(set.Client(r.RemoteAddr, header(r.Header)), 1))
 	}
 	return m.wrap
 }
@@ -93,9 +107,11 @@ func New(limiter *weir.Limiter, options ...Option) func(http.Handler) http.Handl
 // FromRules applies a rule set, or a watched rule file.
 func FromRules(source rules.Source, options ...Option) func(http.Handler) http.Handler {
 	m := configure(options)
-	if m.trusted != nil {
-		panic("httplimit: TrustProxies is for New; give the rules trusted_proxies, or load them with rules.TrustProxies")
+	if m.settings != nil {
+		panic("httplimit: TrustProxies, ClientHeader and AllowOrigins are for New; say the same in the rule file, or load it with the options of package rules")
 	}
+	m.source = source
+	m.hasRules = true
 	m.claims = func(claims []weir.Claim, r *http.Request) []weir.Claim {
 		request := m.describe(r)
 		return source.Current().Claims(claims, &request)
@@ -107,6 +123,7 @@ func FromRules(source rules.Source, options ...Option) func(http.Handler) http.H
 // nothing. A request with none is not limited.
 func FromFunc(claims func(*http.Request) []weir.Claim, options ...Option) func(http.Handler) http.Handler {
 	m := configure(options)
+	m.source = rules.Empty(m.settings...)
 	m.claims = func(room []weir.Claim, r *http.Request) []weir.Claim { return append(room, claims(r)...) }
 	return m.wrap
 }
@@ -133,37 +150,68 @@ func (h header) Values(name string) []string { return h[name] }
 func (m *middleware) wrap(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		p := gate.Begin(r.Context())
-		passes := m.decide(w, r, p)
-		if !passes || !m.inContext {
-			if p.End(); passes {
-				next.ServeHTTP(w, r)
+		inner, passes := m.decide(w, r, p)
+		if passes && m.inContext {
+			if m.hasRules {
+				p.Rules = m.source.Current()
 			}
+			inner = inner.WithContext(p)
+		} else {
+			p.End()
+		}
+		if !passes {
 			return
 		}
-		inner := r.WithContext(p)
 		next.ServeHTTP(w, inner)
-		// The handler saw a copy. Middleware further out reads the route that a ServeMux
-		// chose, and the server removes the temporary files of a form.
+		// The handler may have seen a copy. Middleware further out reads the route that a
+		// ServeMux chose, and the server removes the temporary files of a form.
 		if inner.Pattern != r.Pattern || inner.MultipartForm != r.MultipartForm {
-			r.Pattern, r.MultipartForm = inner.Pattern, inner.MultipartForm
+			r.Pattern = inner.Pattern
+			r.MultipartForm = inner.MultipartForm
 		}
 	})
 }
 
-// decide answers the request itself unless it passes.
-func (m *middleware) decide(w http.ResponseWriter, r *http.Request, p *gate.Passage) (passes bool) {
+// decide answers the request itself unless it passes. It returns the request for the handler.
+func (m *middleware) decide(w http.ResponseWriter, r *http.Request, p *gate.Passage) (_ *http.Request, passes bool) {
 	p.Claims = m.claims(p.Claims, r)
-	if err := p.Decide(m.observe); errors.Is(err, weir.ErrTwoQueues) { // such as by a path with two readings
+	err := p.Ask()
+	if err == nil {
+		r, err = m.awaitTurn(r, p)
+	}
+	switch {
+	case errors.Is(err, weir.ErrTwoQueues): // such as by a path with two readings
 		problem{Status: http.StatusBadRequest, Detail: "The request meets two queues, and can wait in only one."}.write(w)
-		return false
-	} else if err != nil {
+		return r, false
+	case err != nil:
+		shareRefusal(w.Header(), r, m.source.Current())
 		m.fail(w, r, err)
-		return false
+		return r, false
 	}
-	if m.headers.set(w.Header(), &p.Decision); !p.Decision.Allowed {
-		m.refuse(w, r, p.Decision)
+	m.headers.set(w.Header(), &p.Decision)
+	if !p.Decision.Allowed {
+		m.sendRefusal(w, r, p.Decision)
 	}
-	return p.Decision.Allowed
+	return r, p.Decision.Allowed
+}
+
+func (m *middleware) awaitTurn(r *http.Request, p *gate.Passage) (*http.Request, error) {
+	if p.Decision.Delay == 0 || !needsReadAhead(r) {
+		return r, p.AwaitTurn(m.observe)
+	}
+	body := startReadAhead(r)
+	defer body.stop()
+	return body.copy, p.AwaitTurn(m.observe)
+}
+
+func (m *middleware) sendRefusal(w http.ResponseWriter, r *http.Request, d weir.Decision) {
+	set := m.source.Current()
+	shareRefusal(w.Header(), r, set)
+	if isListedPreflight(r, set) {
+		approvePreflight(w, r)
+		return
+	}
+	m.refuse(w, r, d)
 }
 
 // Decision is the decision that let a request through. It needs [InContext].
@@ -171,7 +219,7 @@ func Decision(r *http.Request) (weir.Decision, bool) { return gate.Decision(r.Co
 
 // Settle corrects what a request was charged, once its handler knows the actual
 // cost. It applies to the limiters or rules with the given names or, with none, to
-// all. It needs [InContext].
+// all. A name that is not one of them is an error. It needs [InContext].
 func Settle(r *http.Request, actual int64, names ...string) error {
 	if _, ok := Decision(r); !ok {
 		return errors.New("httplimit: the request has no decision to settle; make the middleware with httplimit.InContext()")

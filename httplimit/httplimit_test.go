@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -183,4 +184,70 @@ func TestSettlingWithoutTheOptionSaysSo(t *testing.T) {
 			t.Errorf("got %v", err)
 		}
 	})))
+}
+
+func TestSettlingAnUnknownNameIsAnError(t *testing.T) {
+	set, err := rules.Parse(weir.NewMemory(), "", []byte(`rules: [{name: tokens, limits: 9/h, cost: 5}, {name: other, match: {path: /other}, limits: 1/h}]`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	h := httplimit.FromRules(set, httplimit.InContext())(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		if err := httplimit.Settle(r, 0, "tokens", "tokns"); err == nil || !strings.Contains(err.Error(), `"tokns"`) {
+			t.Errorf("a misspelt name gave %v", err)
+		}
+		if err := httplimit.Settle(r, 0, "other"); err != nil {
+			t.Errorf("a rule that did not match gave %v", err)
+		}
+	}))
+	expect(t, get(h), 200)
+	expect(t, get(h), 429)
+}
+
+func TestADelayThatIsTooLongIsObservedAsARefusal(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		queue := limiter(t, "api", "1/s leaky-bucket burst 9")
+		var observed []bool
+		h := httplimit.FromFunc(func(*http.Request) []weir.Claim {
+			return []weir.Claim{{Limiter: queue, Key: "k", Cost: 1, MaxDelay: 2 * time.Second}}
+		}, httplimit.OnDecision(func(_ context.Context, _ []weir.Claim, each []weir.Decision, all weir.Decision) {
+			observed = append(observed, all.Allowed, each[0].Allowed)
+		}))(nothing)
+		within := func(timeout time.Duration) func(*http.Request) *http.Request {
+			ctx, cancel := context.WithTimeout(t.Context(), timeout)
+			t.Cleanup(cancel)
+			return func(r *http.Request) *http.Request { return r.WithContext(ctx) }
+		}
+		expect(t, get(h), 200)
+		expect(t, get(h, within(500*time.Millisecond)), 429)
+		_, _ = queue.AllowN(t.Context(), "k", 5)
+		expect(t, get(h, within(time.Minute)), 429)
+		if !slices.Equal(observed, []bool{true, true, false, false, false, false}) {
+			t.Errorf("the observer saw %v", observed)
+		}
+	})
+}
+
+func TestNestedMiddlewareKeepsTheTighterQuota(t *testing.T) {
+	style := httplimit.WithHeaders(httplimit.XRateLimit)
+	tight, loose := httplimit.New(limiter(t, "tight", "3/h"), style), httplimit.New(limiter(t, "loose", "9/h"), style)
+	expect(t, get(tight(loose(nothing))), 200, "X-RateLimit-Remaining: 2", "X-RateLimit-Limit: 3")
+	expect(t, get(loose(tight(nothing))), 200, "X-RateLimit-Remaining: 1", "X-RateLimit-Limit: 3")
+}
+
+func TestOriginsThatMayReadARefusal(t *testing.T) {
+	fromPage := func(r *http.Request) *http.Request {
+		r.Header.Set("Origin", "https://a.test")
+		return r
+	}
+	closed := limiter(t, "api", "0/s")
+	expect(t, get(httplimit.New(closed)(nothing), fromPage), 429, "Access-Control-Allow-Origin: ", "Access-Control-Expose-Headers: ")
+	expect(t, get(httplimit.New(closed, httplimit.AllowOrigins("*"))(nothing), fromPage), 429,
+		"Access-Control-Allow-Origin: *", "Access-Control-Allow-Credentials: ")
+	w := get(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Access-Control-Allow-Origin", "https://a.test")
+		httplimit.New(closed)(nothing).ServeHTTP(w, r)
+	}), fromPage)
+	if !strings.Contains(w.Header().Get("Access-Control-Expose-Headers"), "Retry-After") {
+		t.Errorf("inside CORS middleware, the headers are %v", w.Header())
+	}
 }

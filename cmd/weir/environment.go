@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -13,21 +14,34 @@ const environmentHelp = `Every flag is also a variable: --admin-listen is WEIR_A
 several limits in WEIR_LIMIT with semicolons.`
 
 // fromEnvironment fills in the flags that were not given.
-func fromEnvironment(cmd *cobra.Command, _ []string) (err error) {
+func fromEnvironment(cmd *cobra.Command, _ []string) error {
+	var errs []error
 	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
-		name := "WEIR_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
-		values := []string{os.Getenv(name)}
-		if flag.Changed || values[0] == "" || err != nil {
-			return
-		}
-		if flag.Value.Type() == "stringArray" {
-			values = strings.Split(values[0], ";")
-		}
-		for _, value := range values {
-			if cause := cmd.Flags().Set(flag.Name, value); cause != nil {
-				err = fmt.Errorf("%s: %w", name, cause)
-			}
+		if !flag.Changed {
+			errs = append(errs, setFromVariable(cmd.Flags(), flag))
 		}
 	})
-	return err
+	return errors.Join(errs...)
+}
+
+func setFromVariable(flags *pflag.FlagSet, flag *pflag.Flag) error {
+	name := "WEIR_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
+	if os.Getenv(name) == "" {
+		return nil
+	}
+	// A value that came from a file, such as a mounted secret, often ends in a newline.
+	text := strings.TrimSpace(os.Getenv(name))
+	if text == "" {
+		return fmt.Errorf("%s holds nothing but white space; give it a value, or unset it", name)
+	}
+	values := []string{text}
+	if flag.Value.Type() == "stringArray" {
+		values = strings.Split(text, ";")
+	}
+	for _, value := range values {
+		if err := flags.Set(flag.Name, value); err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+	}
+	return nil
 }

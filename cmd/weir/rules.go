@@ -12,15 +12,18 @@ import (
 
 // ruleFlags are the two ways to give rules.
 type ruleFlags struct {
-	limits  []string
-	file    string
-	trusted []string
+	limits       []string
+	file         string
+	trusted      []string
+	clientHeader string
+	origins      []string // the servers alone have these
 }
 
 func (f *ruleFlags) register(flags *pflag.FlagSet) {
 	flags.StringArrayVar(&f.limits, "limit", nil, "a limit such as 100/min or '10/s burst 20'; repeat it for several")
 	flags.StringVar(&f.file, "rules", "", "a rule file, in place of --limit")
-	flags.StringSliceVar(&f.trusted, "trusted-proxies", nil, "addresses or ranges whose X-Forwarded-For is believed")
+	flags.StringSliceVar(&f.trusted, "trusted-proxies", nil, "addresses or ranges of the proxies that are believed about the client")
+	flags.StringVar(&f.clientHeader, "client-header", "", "the header in which those proxies name the client (default X-Forwarded-For)")
 }
 
 func (f *ruleFlags) given() bool { return f.file != "" || len(f.limits) > 0 }
@@ -38,6 +41,20 @@ func (f *ruleFlags) options() ([]rules.Option, error) {
 			return nil, fmt.Errorf("--trusted-proxies: %w", err)
 		}
 		options = append(options, rules.TrustProxies(prefix))
+	}
+	if f.clientHeader != "" {
+		name, err := rules.ParseClientHeader(f.clientHeader)
+		if err != nil {
+			return nil, fmt.Errorf("--client-header: %w", err)
+		}
+		options = append(options, rules.ClientHeader(name))
+	}
+	for _, text := range f.origins {
+		origin, err := rules.ParseOrigin(text)
+		if err != nil {
+			return nil, fmt.Errorf("--cors-origins: %w", err)
+		}
+		options = append(options, rules.AllowOrigins(origin))
 	}
 	return options, nil
 }
@@ -59,6 +76,9 @@ func (f *ruleFlags) load(store weir.Store, more ...rules.Option) (*rules.Set, er
 	}
 	if f.file != "" {
 		return rules.Load(store, f.file, append(options, more...)...)
+	}
+	if f.clientHeader != "" && len(f.trusted) == 0 {
+		return nil, errors.New("--client-header is believed only from a trusted proxy, and there is none; add --trusted-proxies")
 	}
 	limits, err := f.parseLimits()
 	if err != nil {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/url"
 	"os"
 	"os/signal"
 	"syscall"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/weir-go/weir"
 	"github.com/weir-go/weir/httplimit"
+	"github.com/weir-go/weir/internal/proxy"
 	"github.com/weir-go/weir/internal/server"
 	"github.com/weir-go/weir/rules"
 )
@@ -25,9 +25,9 @@ type serverFlags struct {
 	headers string
 	envoy   envoyFlags // serve alone has these
 
-	listen, adminListen          string
-	access, adminAccess          server.Access
-	tlsCert, tlsKey, tlsClientCA string
+	listen, adminListen string
+	access, adminAccess server.Access
+	tls                 server.TLSFiles
 }
 
 func (f *serverFlags) register(cmd *cobra.Command) {
@@ -37,6 +37,7 @@ func (f *serverFlags) register(cmd *cobra.Command) {
 	f.rules.register(flags)
 	flags.BoolVar(&f.shadow, "shadow", false, "count what would be refused, and refuse nothing")
 	flags.StringVar(&f.headers, "headers", "ietf", "the quota headers to send: ietf, x-ratelimit, both or none")
+	flags.StringSliceVar(&f.rules.origins, "cors-origins", nil, "the web pages that may read a refusal, such as https://app.example.com")
 	f.store.register(flags)
 	flags.StringVar(&f.listen, "listen", "127.0.0.1:8080", "the address to listen on")
 	flags.StringVar(&f.access.Token, "token", "", "require this bearer token; prefer WEIR_TOKEN, which other users cannot see")
@@ -44,9 +45,9 @@ func (f *serverFlags) register(cmd *cobra.Command) {
 	flags.StringVar(&f.adminListen, "admin-listen", "127.0.0.1:6070", "the address of the admin page and metrics, or none")
 	flags.StringVar(&f.adminAccess.Token, "admin-token", "", "require this token on the admin listener")
 	flags.BoolVar(&f.adminAccess.Open, "admin-open", false, "let anyone use the admin listener, even beyond loopback")
-	flags.StringVar(&f.tlsCert, "tls-cert", "", "serve TLS on every listener with this PEM certificate")
-	flags.StringVar(&f.tlsKey, "tls-key", "", "the certificate's PEM key")
-	flags.StringVar(&f.tlsClientCA, "tls-client-ca", "", "require client certificates from the authorities in this PEM file")
+	flags.StringVar(&f.tls.Cert, "tls-cert", "", "serve TLS on every listener with this PEM certificate")
+	flags.StringVar(&f.tls.Key, "tls-key", "", "the certificate's PEM key")
+	flags.StringVar(&f.tls.ClientCA, "tls-client-ca", "", "require client certificates from the authorities in this PEM file")
 }
 
 var headerStyles = map[string]httplimit.Headers{
@@ -75,7 +76,7 @@ func (f *serverFlags) run(cmd *cobra.Command, add func(node) ([]server.Service, 
 	if _, err := f.source(ctx, weir.NewMemory(), false); err != nil { // before anything is bound or locked
 		return err
 	}
-	if f.access.TLS, err = server.LoadTLS(f.tlsCert, f.tlsKey, f.tlsClientCA); err != nil {
+	if f.access.TLS, err = f.tls.Watch(ctx); err != nil {
 		return err
 	}
 	f.adminAccess.TLS = f.access.TLS
@@ -169,9 +170,9 @@ func proxyCommand() *cobra.Command {
 		Use:   "proxy --upstream URL",
 		Short: "Limit the requests to an HTTP service",
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			target, err := url.Parse(upstream)
-			if err != nil || target.Host == "" || target.User != nil || target.Scheme != "http" && target.Scheme != "https" {
-				return errors.New("--upstream needs a URL with no password, such as http://127.0.0.1:3000")
+			target, err := proxy.ParseUpstream(upstream)
+			if err != nil {
+				return err
 			}
 			return f.run(cmd, func(n node) ([]server.Service, error) {
 				return []server.Service{n.listener.HTTP(n.Proxy(target), true)}, nil

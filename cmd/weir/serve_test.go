@@ -41,7 +41,9 @@ func TestTheJSONAPI(t *testing.T) {
 	token := answer{t, call("check", both).has("status 200").between(`"rule":"tokens"`, "]")}.between(`"token":"`, `"`)
 	call("check", both).has("status 429", "Retry-After: ")
 	call("settle", `{"rule": "user", "key": "ann", "cost": 0, "token": "`+token+`"}`).has("status 400", "not one of this limiter")
-	call("settle", `{"rule": "tokens", "cost": 10, "token": "`+token+`"}`).has("status 204")
+	for range 3 {
+		call("settle", `{"rule": "tokens", "cost": 10, "token": "`+token+`"}`).has("status 204")
+	}
 	call("peek", `{"rule": "tokens"}`).has(`"remaining":90`)
 	call("charge", `{"rule": "tokens", "cost": 200}`).has("status 200", `"allowed":false`)
 
@@ -147,7 +149,7 @@ func TestUsageSurvivesARestart(t *testing.T) {
 
 func TestGuards(t *testing.T) {
 	t.Parallel()
-	p := startWeir(t, nil, []string{"WEIR_TOKEN=one", "WEIR_ADMIN_TOKEN=two"}, "serve", "--limit", "9/h")
+	p := startWeir(t, nil, []string{"WEIR_TOKEN=one\n", "WEIR_ADMIN_TOKEN=two\r\n"}, "serve", "--limit", "9/h")
 	send(t, p.addr+"/v1/check", `{"key": "k"}`).has("status 401")
 	send(t, p.addr+"/v1/check", `{"key": "k"}`, "Authorization: Bearer two").has("status 401")
 	send(t, p.addr+"/v1/check", `{"key": "k"}`, "Authorization: Bearer one").has("status 200", `"remaining":8`)
@@ -169,6 +171,31 @@ func TestGuards(t *testing.T) {
 		} else if presents {
 			response.Body.Close()
 		}
+	}
+}
+
+func TestRenewedCertificatesAreUsed(t *testing.T) {
+	t.Parallel()
+	old, renewed := testenv.NewCertificate(t), testenv.NewCertificate(t)
+	p := startWeir(t, nil, nil, "serve", "--limit", "9/h", "--tls-cert", old.File, "--tls-key", old.KeyFile, "--tls-client-ca", old.File)
+	serves := func(c testenv.Certificate) bool {
+		client := http.Client{Transport: &http.Transport{TLSClientConfig: c.ClientConfig(), DisableKeepAlives: true}}
+		response, err := client.Get("https://" + p.addr + "/healthz")
+		return err == nil && response.Body.Close() == nil
+	}
+	if err := os.Rename(renewed.KeyFile, old.KeyFile); err != nil {
+		t.Fatal(err)
+	}
+	testenv.Eventually(t, "the mismatch is logged", func() bool { return strings.Contains(p.log(), "does not match") })
+	if !serves(old) {
+		t.Error("half of a renewal put the old certificate out of use")
+	}
+	if err := os.Rename(renewed.File, old.File); err != nil {
+		t.Fatal(err)
+	}
+	testenv.Eventually(t, "the new certificate is served, and trusted", func() bool { return serves(renewed) })
+	if serves(old) {
+		t.Error("the old certificate is still in use")
 	}
 }
 

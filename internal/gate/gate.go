@@ -5,6 +5,7 @@ package gate
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"slices"
 	"sync"
@@ -22,6 +23,9 @@ type Passage struct {
 	context.Context
 	Claims   []weir.Claim
 	Decision weir.Decision
+	// Rules, if set, knows the names that are no mistake to settle although the request has
+	// no claim under them, as when its client is exempt.
+	Rules interface{ Has(name string) bool }
 
 	each []weir.Decision
 
@@ -69,31 +73,62 @@ func from(ctx context.Context) *Passage {
 	return p
 }
 
-// Decide asks, and then waits out a leaky bucket's delay. If that cannot end before
-// the context's deadline, the request is refused after all.
-func (p *Passage) Decide(observe Observer) (err error) {
-	if p.each = p.eachRoom[:]; len(p.Claims) > 1 {
+// Ask has the store decide. It is followed by [Passage.AwaitTurn].
+func (p *Passage) Ask() (err error) {
+	p.each = p.eachRoom[:]
+	if len(p.Claims) > 1 {
 		p.each = make([]weir.Decision, len(p.Claims))
 	}
 	if deadline, ok := p.Deadline(); ok {
-		for i := range p.Claims {
-			p.Claims[i].MaxDelay = max(time.Until(deadline), 1)
+		p.limitDelays(max(time.Until(deadline), 1))
+	}
+	p.Decision, err = weir.AllowEach(p.Context, p.Claims, p.each)
+	if err != nil {
+		LogError(p.Context, err)
+	}
+	return err
+}
+
+func (p *Passage) limitDelays(most time.Duration) {
+	for i := range p.Claims {
+		c := &p.Claims[i]
+		if c.MaxDelay <= 0 || c.MaxDelay > most {
+			c.MaxDelay = most
 		}
 	}
-	if p.Decision, err = weir.AllowEach(p.Context, p.Claims, p.each); err != nil {
-		LogError(p.Context, err)
-		return err
+}
+
+// AwaitTurn waits out a leaky bucket's delay, and then reports the final decision to
+// observe. If the delay cannot end before the context's deadline, the request is refused
+// after all.
+func (p *Passage) AwaitTurn(observe Observer) (err error) {
+	if p.Decision.Delay > 0 {
+		err = weir.Hold(p.Context, p.Decision, p.Claims...)
+	}
+	if errors.Is(err, weir.ErrDeadline) {
+		p.refuseDelay()
+		err = nil
 	}
 	if observe == nil {
 		observe = logShadows
 	}
 	observe(p.Context, p.Claims, p.each, p.Decision)
-	if d := &p.Decision; d.Delay > 0 {
-		if err = weir.Hold(p.Context, *d, p.Claims...); errors.Is(err, weir.ErrDeadline) {
-			d.Allowed, d.RetryAfter, d.Delay, err = false, d.Delay, 0, nil
+	return err
+}
+
+// refuseDelay turns the decision, and that of the claim with the queue, into a refusal.
+func (p *Passage) refuseDelay() {
+	refuse := func(d *weir.Decision) {
+		d.Allowed = false
+		d.RetryAfter = d.Delay
+		d.Delay = 0
+	}
+	refuse(&p.Decision)
+	for i := range p.Claims {
+		if p.Claims[i].Mode != weir.Shadow && p.each[i].Delay > 0 {
+			refuse(&p.each[i])
 		}
 	}
-	return err
 }
 
 // LogError logs why there was no decision, unless the caller has just gone away.
@@ -119,17 +154,42 @@ func Wait(ctx context.Context, claims []weir.Claim) (p *Passage, err error) {
 	return p, err
 }
 
-// Settle settles every passage of the context.
-func Settle(ctx context.Context, actual int64, names []string) (err error) {
+// Settle corrects the cost of the named limiters' claims, or of all, in every passage of
+// the context. It settles nothing if a name is unknown to all of them.
+func Settle(ctx context.Context, actual int64, names []string) error {
+	var nested []*Passage
 	for p := from(ctx); p != nil; p = from(p.Context) {
-		err = errors.Join(err, p.Settle(actual, names))
+		nested = append(nested, p)
+	}
+	return settleNamed(nested, actual, names)
+}
+
+// Settle is [Settle] for one passage.
+func (p *Passage) Settle(actual int64, names []string) error {
+	return settleNamed([]*Passage{p}, actual, names)
+}
+
+func settleNamed(passages []*Passage, actual int64, names []string) (err error) {
+	for _, name := range names {
+		if !slices.ContainsFunc(passages, func(p *Passage) bool { return p.knows(name) }) {
+			return fmt.Errorf("weir: nothing was settled, as the request has met no limiter or rule named %q", name)
+		}
+	}
+	isNamed := func(c *weir.Claim) bool { return len(names) == 0 || slices.Contains(names, c.Limiter.Name()) }
+	for _, p := range passages {
+		err = errors.Join(err, p.settle(actual, isNamed))
 	}
 	return err
 }
 
-// Settle corrects the cost of the named limiters' claims, or of all.
-func (p *Passage) Settle(actual int64, names []string) error {
-	return p.settle(actual, func(c *weir.Claim) bool { return len(names) == 0 || slices.Contains(names, c.Limiter.Name()) })
+func (p *Passage) knows(name string) bool {
+	if p.Rules != nil && p.Rules.Has(name) {
+		return true
+	}
+	if p.Rules == nil && len(p.Claims) == 0 {
+		return true // a program's own function has spared the request, and no name can be checked
+	}
+	return slices.ContainsFunc(p.Claims, func(c weir.Claim) bool { return c.Limiter.Name() == name })
 }
 
 // Reduce settles the claims that cost more than most to that.
@@ -163,3 +223,8 @@ func (e *EverySecond) Due() bool {
 
 // RoundUp counts whole units in a wait, so that a client that waits them is never early.
 func RoundUp(wait, unit time.Duration) int64 { return int64(wait/unit + min(wait%unit, 1)) }
+
+// ResetTime is when the deciding limit has more quota, in Unix seconds, rounded up.
+func ResetTime(d weir.Decision) int64 {
+	return d.Time().Add(d.RefillAfter).Add(time.Second - 1).Unix()
+}

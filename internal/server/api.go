@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/weir-go/weir"
+	"github.com/weir-go/weir/internal/buffers"
 )
 
 // The caps on a call of the JSON API.
@@ -19,8 +20,8 @@ const (
 // readBody reads a body of at most MaxBody, or answers why it cannot.
 func readBody(w http.ResponseWriter, r *http.Request) (string, bool) {
 	var body strings.Builder
-	buffer := pieces.Get()
-	defer pieces.Put(buffer)
+	buffer := buffers.Pool.Get()
+	defer buffers.Pool.Put(buffer)
 	_, err := io.CopyBuffer(&body, http.MaxBytesReader(w, r.Body, MaxBody), buffer)
 	if err == nil {
 		return body.String(), true

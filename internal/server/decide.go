@@ -5,6 +5,7 @@ import (
 	"net/http"
 
 	"github.com/weir-go/weir"
+	"github.com/weir-go/weir/internal/buffers"
 	"github.com/weir-go/weir/internal/gate"
 )
 
@@ -62,8 +63,8 @@ func (s *Server) decider(mode weir.Mode) func(http.ResponseWriter, *http.Request
 			status = http.StatusTooManyRequests
 		}
 		s.headers.Set(w.Header(), d)
-		buffer := pieces.Get()
-		defer pieces.Put(buffer)
+		buffer := buffers.Pool.Get()
+		defer buffers.Pool.Put(buffer)
 		reply(w, status, verdict.append(buffer[:0]))
 	}
 }

@@ -11,24 +11,19 @@ import (
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/health"
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
-	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/reflection"
 	"google.golang.org/grpc/status"
+	"google.golang.org/grpc/tap"
+
+	"github.com/weir-go/weir/internal/grpcstatus"
 )
 
 // GRPC is the service of a gRPC server, with reflection, and with health under the
 // given name as well as under none.
 func (l *Listener) GRPC(name string, register func(*grpc.Server)) Service {
-	// Standing workers keep the stacks that a goroutine for each call would have to grow.
-	const workers = 128
-	options := []grpc.ServerOption{grpc.MaxRecvMsgSize(MaxBody), grpc.ConnectionTimeout(clientTimeout), grpc.NumStreamWorkers(workers)}
-	if l.tls != nil {
-		options = append(options, grpc.Creds(credentials.NewTLS(l.tls)))
-	}
-	if l.token != nil {
-		options = append(options, grpc.UnaryInterceptor(l.guardCall), grpc.StreamInterceptor(l.guardStream))
-	}
-	s, state := grpc.NewServer(options...), health.NewServer()
+	s := grpc.NewServer(l.grpcOptions()...)
+	state := health.NewServer()
 	state.SetServingStatus(name, healthpb.HealthCheckResponse_SERVING)
 	healthpb.RegisterHealthServer(s, state)
 	reflection.Register(s)
@@ -50,23 +45,44 @@ func (l *Listener) GRPC(name string, register func(*grpc.Server)) Service {
 	}
 }
 
-func (l *Listener) checkCall(ctx context.Context, method string) error {
-	if strings.HasPrefix(method, "/grpc.health.") || slices.ContainsFunc(metadata.ValueFromIncomingContext(ctx, "authorization"), l.admits) {
-		return nil
+func (l *Listener) grpcOptions() []grpc.ServerOption {
+	// Standing workers keep the stacks that a goroutine for each call would have to grow.
+	const workers = 128
+	options := []grpc.ServerOption{
+		grpc.NumStreamWorkers(workers),
+		grpc.MaxRecvMsgSize(MaxBody),
+		grpc.MaxHeaderListSize(maxHeadBytes),
+		grpc.InTapHandle(l.admitCall),
+		grpc.ConnectionTimeout(l.timeouts.request),
+		// The age is what ends a stream that watches the health, and a call whose reply
+		// the client will not take. A client that is told to leave connects again.
+		grpc.KeepaliveParams(keepalive.ServerParameters{
+			MaxConnectionIdle:     l.timeouts.idle,
+			MaxConnectionAge:      l.timeouts.silence,
+			MaxConnectionAgeGrace: l.timeouts.stop,
+		}),
 	}
-	return status.Error(codes.Unauthenticated, "the token is missing or wrong; send authorization: Bearer TOKEN")
+	if l.tls != nil {
+		options = append(options, grpc.Creds(credentials.NewTLS(l.tls)))
+	}
+	return options
 }
 
-func (l *Listener) guardCall(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
-	if err := l.checkCall(ctx, info.FullMethod); err != nil {
-		return nil, err
+// admitCall runs on a call's head, before its message is waited for. It checks the
+// token, and gives a deadline to a call that is not a stream.
+func (l *Listener) admitCall(ctx context.Context, call *tap.Info) (context.Context, error) {
+	needsToken := l.token != nil && !grpcstatus.IsHealthCheck(call.FullMethodName)
+	if needsToken && !slices.ContainsFunc(call.Header["authorization"], l.admits) {
+		return nil, status.Error(codes.Unauthenticated, "the token is missing or wrong; send authorization: Bearer TOKEN")
 	}
-	return handler(ctx, request)
-}
-
-func (l *Listener) guardStream(server any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
-	if err := l.checkCall(stream.Context(), info.FullMethod); err != nil {
-		return err
+	if call.FullMethodName == healthpb.Health_Watch_FullMethodName || strings.HasPrefix(call.FullMethodName, "/grpc.reflection.") {
+		return ctx, nil
 	}
-	return handler(server, stream)
+	deadline, ok := ctx.Deadline()
+	if ok && time.Until(deadline) <= l.timeouts.request {
+		return ctx, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, l.timeouts.request)
+	_ = cancel // the server cancels the parent when the call ends
+	return ctx, nil
 }

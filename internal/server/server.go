@@ -4,25 +4,13 @@ package server
 
 import (
 	"context"
-	"errors"
-	"log/slog"
 	"net/http"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/weir-go/weir"
 	"github.com/weir-go/weir/httplimit"
 	"github.com/weir-go/weir/rules"
-)
-
-const (
-	// clientTimeout bounds reading a request, or only its head where bodies stream.
-	clientTimeout = 10 * time.Second
-	// stallTimeout is how long a client may take to read, or send, the next piece of a body.
-	stallTimeout = time.Minute
-	// stopTimeout is how long requests in progress may take after the order to stop.
-	stopTimeout = 10 * time.Second
 )
 
 // Server decides by one source of rules.
@@ -69,38 +57,4 @@ func Run(ctx context.Context, services ...Service) error {
 		group.Go(func() error { return service(ctx) })
 	}
 	return group.Wait()
-}
-
-// HTTP is the service of a handler. With streaming, bodies may take any time.
-func (l *Listener) HTTP(handler http.Handler, streaming bool) Service {
-	s := &http.Server{
-		Handler: l.guard(handler), TLSConfig: l.tls,
-		ReadHeaderTimeout: clientTimeout, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 128 << 10,
-		ErrorLog: slog.NewLogLogger(slog.Default().Handler(), slog.LevelDebug),
-	}
-	if !streaming {
-		s.ReadTimeout = clientTimeout
-	}
-	return func(ctx context.Context) error {
-		failed := make(chan error, 1)
-		go func() {
-			if l.tls != nil {
-				failed <- s.ServeTLS(l, "", "")
-			} else {
-				failed <- s.Serve(l)
-			}
-		}()
-		select {
-		case err := <-failed:
-			return err
-		case <-ctx.Done():
-		}
-		patience, cancel := context.WithTimeout(context.Background(), stopTimeout)
-		defer cancel()
-		if err := s.Shutdown(patience); !errors.Is(err, context.DeadlineExceeded) {
-			return err
-		}
-		slog.Warn("cutting off the requests that have not finished", "listener", l.flag)
-		return s.Close()
-	}
 }

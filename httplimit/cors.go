@@ -1,0 +1,49 @@
+package httplimit
+
+import (
+	"net/http"
+
+	"github.com/weir-go/weir/rules"
+)
+
+// exposed are the headers of a refusal that a page has a use for.
+const exposed = "Retry-After, RateLimit, RateLimit-Policy, X-RateLimit-Limit, X-RateLimit-Remaining, X-RateLimit-Reset"
+
+// shareRefusal lets a web page from another origin read a refusal, if that origin is
+// listed or CORS middleware further out has let it in. Otherwise its script would see
+// nothing but a network error.
+func shareRefusal(h http.Header, r *http.Request, set *rules.Set) {
+	origin := r.Header.Get("Origin")
+	switch {
+	case origin == "":
+		return
+	case h["Access-Control-Allow-Origin"] != nil:
+	case set.ListsOrigin(origin):
+		h.Set("Access-Control-Allow-Origin", origin)
+		h.Set("Access-Control-Allow-Credentials", "true")
+		h.Add("Vary", "Origin")
+	case set.ListsOrigin(rules.AnyOrigin):
+		h.Set("Access-Control-Allow-Origin", rules.AnyOrigin)
+	default:
+		return
+	}
+	h.Add("Access-Control-Expose-Headers", exposed)
+}
+
+// isListedPreflight reports whether a request is a preflight from an origin that is listed by name.
+func isListedPreflight(r *http.Request, set *rules.Set) bool {
+	origin := r.Header.Get("Origin")
+	isPreflight := r.Method == http.MethodOptions && r.Header["Access-Control-Request-Method"] != nil
+	return isPreflight && origin != rules.AnyOrigin && set.ListsOrigin(origin)
+}
+
+// approvePreflight answers a refused preflight in the handler's place, for this once. A page
+// can never read the refusal of a preflight, but it can read that of the request that follows.
+func approvePreflight(w http.ResponseWriter, r *http.Request) {
+	h := w.Header()
+	h["Access-Control-Allow-Methods"] = r.Header["Access-Control-Request-Method"]
+	h["Access-Control-Allow-Headers"] = r.Header["Access-Control-Request-Headers"]
+	h.Set("Access-Control-Max-Age", "0")
+	h.Set("Cache-Control", "no-store")
+	w.WriteHeader(http.StatusNoContent)
+}

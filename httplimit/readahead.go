@@ -1,0 +1,109 @@
+package httplimit
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"maps"
+	"net/http"
+	"sync"
+	"sync/atomic"
+
+	"github.com/weir-go/weir/internal/buffers"
+)
+
+// The most that is read ahead: of one body, and of all bodies in the process.
+const (
+	maxAheadOfOne = 8 << 20
+	maxAheadOfAll = 128 << 20
+)
+
+// aheadOfAll is the number of bytes that have been read ahead for requests still running.
+var aheadOfAll atomic.Int64
+
+// readAhead is the body of a request that waits in a queue. Under HTTP/1 the news that a
+// client has hung up comes behind the body, so net/http hears it only once that has been
+// read. Without this, a request that nobody is waiting for would go on to be served.
+//
+// A goroutine fills the buffer until the wait is over, and then closes done. Read takes
+// from the buffer, and after done from the source.
+type readAhead struct {
+	original *http.Request
+	copy     *http.Request // for the handler, with this as its body
+	stopped  atomic.Bool
+	done     chan struct{}
+
+	mu     sync.Mutex
+	buffer bytes.Buffer
+	err    error // that ended the source
+}
+
+func needsReadAhead(r *http.Request) bool {
+	return r.ProtoMajor == 1 && r.ContentLength != 0 && r.Body != nil
+}
+
+func startReadAhead(r *http.Request) *readAhead {
+	a := &readAhead{original: r, copy: r.WithContext(r.Context()), done: make(chan struct{})}
+	a.copy.Body = a
+	// Reading the source writes its trailers, which must not happen under the handler's feet.
+	a.copy.Trailer = r.Trailer.Clone()
+	if a.copy.Trailer == nil && r.ContentLength < 0 {
+		a.copy.Trailer = http.Header{}
+	}
+	go a.fill()
+	return a
+}
+
+// stop ends the reading ahead, after the read that is in progress.
+func (a *readAhead) stop() { a.stopped.Store(true) }
+
+func (a *readAhead) fill() {
+	defer close(a.done)
+	piece := buffers.Pool.Get()
+	defer buffers.Pool.Put(piece)
+	var held int64
+	var err error
+	for err == nil && !a.stopped.Load() && held < maxAheadOfOne && aheadOfAll.Load() < maxAheadOfAll {
+		var n int
+		n, err = a.original.Body.Read(piece)
+		held += int64(n)
+		aheadOfAll.Add(int64(n))
+		a.keep(piece[:n], err)
+	}
+	context.AfterFunc(a.original.Context(), func() { aheadOfAll.Add(-held) })
+}
+
+func (a *readAhead) keep(data []byte, err error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.buffer.Write(data)
+	a.err = err
+}
+
+// take returns 0 and nil if the buffer is empty and the source has not ended.
+func (a *readAhead) take(p []byte) (int, error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.buffer.Len() == 0 {
+		return 0, a.err
+	}
+	return a.buffer.Read(p)
+}
+
+func (a *readAhead) Read(p []byte) (int, error) {
+	n, err := a.take(p)
+	if n == 0 && err == nil {
+		<-a.done
+		n, err = a.take(p)
+	}
+	if n == 0 && err == nil {
+		n, err = a.original.Body.Read(p)
+	}
+	if errors.Is(err, io.EOF) && a.copy.Trailer != nil {
+		maps.Copy(a.copy.Trailer, a.original.Trailer)
+	}
+	return n, err
+}
+
+func (a *readAhead) Close() error { return a.original.Body.Close() }
