@@ -41,7 +41,7 @@ paths:
     post:
       operationId: settle
       summary: Correct an earlier cost
-      description: Each claim repeats its rule and key, with its token and the actual cost. Use a token once.
+      description: Each claim repeats its rule and key, with its token and the actual cost. To settle a token again within an hour changes nothing.
       requestBody: {$ref: "#/components/requestBodies/Claims"}
       responses:
         "204": {description: Settled.}
