@@ -2,99 +2,157 @@ package main
 
 import (
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
-	"os/exec"
+	"regexp"
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/weir-go/weir/internal/testenv"
 )
 
-// front is a shipped proxy config, with Weir and an application behind it.
+// forwardRules count each /limited/NAME apart, so that the cases can share a server.
+const forwardRules = `
+trusted_proxies: [127.0.0.1]
+rules:
+  - {name: limited, match: {path: "/limited/{name}/*"}, key: [ip, "path:name"], limits: 2/min}
+  - {name: closed, match: {path: /closed, method: POST}, limits: 0/min}
+  - {name: host, match: {host: closed.test}, limits: 0/min}
+  - {name: session, match: {path: /session}, key: "cookie:id", limits: 2/min}
+  - {name: queue, match: {path: /queue}, limits: 40/min leaky-bucket burst 5}`
+
+const (
+	forwardToken = "proxy-token"
+
+	rightPassword = "Authorization: Basic YW5uOnJpZ2h0" // ann:right
+	wrongPassword = "Authorization: Basic YW5uOndyb25n" // ann:wrong
+	signedIn      = "X-Session: valid"
+)
+
+// front is an example config of a proxy, with Weir and an application behind it.
 type front struct {
 	t    *testing.T
 	addr string
 	weir *process
-	move *strings.Replacer // from the examples' ports to this test's
+	app  string
 }
 
-func newFront(t *testing.T) *front {
-	t.Parallel()
-	app := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch r.URL.Path {
-		case "/private":
-			w.WriteHeader(http.StatusForbidden)
-		case "/limited/moved":
-			w.Header().Set("X-Accel-Redirect", "/limited/target")
-		}
-		fmt.Fprint(w, "the application served ", r.URL.Path)
-	}))
+func newFront(t *testing.T, weirFlags ...string) *front {
+	app := httptest.NewServer(http.HandlerFunc(application))
 	t.Cleanup(app.Close)
-	f := &front{t: t, addr: testenv.FreeAddr(t), weir: startWeir(t, nil, nil, "serve", "--rules", write(t, "rules.yaml", `
-rules:
-  - {name: limited, match: {path: /limited/*, method: GET}, limits: 2/min}
-  - {name: closed, match: {path: /closed, method: POST}, limits: 0/min}`))}
-	_, port, _ := strings.Cut(f.addr, ":")
-	f.move = strings.NewReplacer("127.0.0.1:8080", f.weir.addr, "127.0.0.1:3000", app.Listener.Addr().String(), ":8000", ":"+port)
-	return f
+	args := append([]string{"serve", "--rules", write(t, "rules.yaml", forwardRules)}, weirFlags...)
+	return &front{t: t, addr: testenv.FreeAddr(t), weir: startWeir(t, nil, nil, args...), app: app.Listener.Addr().String()}
 }
 
+// application reports what it got. At /verify it is the site's own authentication service.
+func application(w http.ResponseWriter, r *http.Request) {
+	switch {
+	case r.Header.Get("Upgrade") == "websocket":
+		echoAfterUpgrade(w)
+		return
+	case r.URL.Path == "/verify" && r.Header.Get("X-Session") == "valid":
+		w.Header().Set("X-User", "ann")
+	case r.URL.Path == "/verify":
+		w.WriteHeader(http.StatusUnauthorized)
+	case r.URL.Path == "/private":
+		w.WriteHeader(http.StatusForbidden)
+	case r.URL.Path == "/limited/accel":
+		w.Header().Set("X-Accel-Redirect", "/limited/accel/target")
+	}
+	size, _ := io.Copy(io.Discard, r.Body)
+	fmt.Fprintf(w, "the application served %s with %d bytes\n", r.RequestURI, size)
+	for _, name := range []string{"X-User", "X-Forwarded-Host", "Weir-Token"} {
+		fmt.Fprintf(w, "got %s=%s;\n", name, r.Header.Get(name))
+	}
+}
+
+func echoAfterUpgrade(w http.ResponseWriter) {
+	conn, buffered, err := http.NewResponseController(w).Hijack()
+	if err != nil {
+		return
+	}
+	defer conn.Close()
+	fmt.Fprint(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n")
+	_, _ = io.Copy(conn, buffered)
+}
+
+// example reads a file from the repository's examples.
 func (f *front) example(name string) string {
-	text, err := os.ReadFile("../../examples/" + name)
+	return f.read("../../examples/" + name)
+}
+
+func (f *front) read(path string) string {
+	f.t.Helper()
+	text, err := os.ReadFile(path)
 	if err != nil {
 		f.t.Fatal(err)
 	}
-	return f.move.Replace(string(text))
+	return string(text)
 }
 
-// limits checks what every proxy must do, once the limit is used up.
-func (f *front) limits() {
-	t := f.t
-	send(t, f.addr+"/limited/x", "").has("status 429", "Retry-After: ", `"limited";r=0`, "!application served")
-	send(t, f.addr+"/limited/x?cost=0&rule=x", "", "X-Forwarded-Uri: /free", "X-Forwarded-Method: PUT", "X-Forwarded-For: 203.0.113.9").has("status 429")
-	send(t, f.addr+"/closed", "body").has("status 429", "!Retry-After")
-	send(t, f.addr+"/free", "body", "Origin: https://elsewhere.test").has("status 200", "application served /free")
-	send(t, f.addr+"/private", "").has("status 403", "application served")
-}
-
-func TestBehindNginx(t *testing.T) {
-	nginx, f, dir := testenv.Program(t, "nginx"), newFront(t), t.TempDir()
-	config := "daemon off; master_process off; pid nginx.pid; error_log stderr; events {}\nhttp { access_log off;\n"
-	for _, kind := range []string{"client_body", "proxy", "fastcgi", "uwsgi", "scgi"} {
-		config += kind + "_temp_path " + kind + ";\n"
+// recipe is the manual's block of code that holds a text.
+func (f *front) recipe(text string) string {
+	f.t.Helper()
+	blocks := regexp.MustCompile("(?s)```\\w+\n(.*?)```").FindAllStringSubmatch(f.read("../../docs/forward-auth.md"), -1)
+	for _, block := range blocks {
+		if strings.Contains(block[1], text) {
+			return block[1]
+		}
 	}
-	start(t, f.addr, nil, nginx, "-e", "stderr", "-p", dir, "-c", write(t, "nginx.conf", config+f.example("nginx/weir.conf")+"}"))
-
-	send(t, f.addr+"/limited/moved", "").has("status 200", "served /limited/target", `Ratelimit: "limited";r=1;t=60`+"\r\n")
-	send(t, f.addr+"/limited/moved", "").has("status 200", `"limited";r=0`)
-	f.limits()
-	_ = f.weir.stop(syscall.SIGTERM)
-	send(t, f.addr+"/limited/x", "").has("status 200")
+	f.t.Fatalf("the manual has no recipe with %q", text)
+	return ""
 }
 
-func TestBehindCaddy(t *testing.T) {
-	caddy, f := testenv.Program(t, "caddy"), newFront(t)
-	start(t, f.addr, nil, caddy, "run", "--adapter", "caddyfile", "--config", write(t, "Caddyfile", f.example("caddy/Caddyfile")))
+// edit replaces a text that a config must have.
+func (f *front) edit(config, old, replacement string) string {
+	f.t.Helper()
+	if !strings.Contains(config, old) {
+		f.t.Fatalf("the config has no %q", old)
+	}
+	return strings.Replace(config, old, replacement, 1)
+}
+
+// save writes a config, with this test's ports in place of the examples'.
+func (f *front) save(name, config string) string {
+	_, port, _ := strings.Cut(f.addr, ":")
+	ports := strings.NewReplacer("127.0.0.1:8080", f.weir.addr, "127.0.0.1:3000", f.app, ":8000", ":"+port)
+	return write(f.t, name, ports.Replace(config))
+}
+
+func (f *front) get(path string, headers ...string) answer {
+	f.t.Helper()
+	return send(f.t, f.addr+path, "", headers...)
+}
+
+// allowsTwice wants two answers with the given texts and then a refusal, which it
+// returns. That shows that each request under /limited is charged exactly once.
+func (f *front) allowsTwice(path string, headers []string, texts ...string) answer {
+	f.t.Helper()
 	for range 2 {
-		send(t, f.addr+"/limited/x", "").has("status 200")
+		f.get(path, headers...).has(texts...)
 	}
-	f.limits()
+	return f.get(path, headers...).has("status 429", "Retry-After: ", `"limited";r=0`, "!application served")
 }
 
-func TestBehindTraefik(t *testing.T) {
-	traefik, err := exec.LookPath("traefik")
-	if err != nil {
-		t.Skip("traefik is not installed; it is optional, and conda-forge has it")
-	}
+func TestForwardAuthWarnsOfStrippedPrefix(t *testing.T) {
+	t.Parallel()
 	f := newFront(t)
-	routes := write(t, "routes.yaml", f.example("traefik/routes.yaml"))
-	start(t, f.addr, nil, traefik, "--configFile="+write(t, "traefik.yaml", strings.Replace(f.example("traefik/traefik.yaml"), "routes.yaml", routes, 1)))
-	testenv.Eventually(t, "the routes load", func() bool { return strings.Contains(send(t, f.addr+"/", "").text, "status 200") })
-	for range 2 {
-		send(t, f.addr+"/limited/x", "").has("status 200")
-	}
-	f.limits()
+	send(t, f.weir.addr+"/v1/auth", "", "X-Forwarded-Uri: /a", "X-Forwarded-For: , 10.0.0.1").has("status 200")
+	answer{t, f.weir.log()}.has("!WARN")
+	send(t, f.weir.addr+"/v1/auth", "", "X-Forwarded-Uri: /a", "X-Forwarded-Prefix: /api").has("status 200")
+	answer{t, f.weir.log()}.has("ask Weir before it strips")
+}
+
+func TestForwardAuthStepsAreOnlyForNginx(t *testing.T) {
+	t.Parallel()
+	f := newFront(t)
+	ask := func(target, path string) answer { return send(t, f.weir.addr+target, "", "X-Forwarded-Uri: "+path) }
+	ask("/v1/auth?step=ask", "/limited/a").has("status 200")
+	ask("/v1/auth/nginx", "/limited/a").has("status 200", `"limited";r=0`)
+	ask("/v1/auth/nginx", "/limited/a").has("status 403", "Weir-Refused: 1", "Retry-After: ", "Content-Length: 0")
+	ask("/v1/auth/nginx", "/queue").has("status 200")
+	ask("/v1/auth/nginx?step=ask", "/limited/b").has("status 303", "Content-Length: 0")
+	ask("/v1/auth/nginx?step=ask", "/queue").has("status 307", "!Ratelimit")
 }

@@ -3,12 +3,22 @@ package server
 import (
 	"log/slog"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 
 	"github.com/weir-go/weir"
 	"github.com/weir-go/weir/httplimit"
 	"github.com/weir-go/weir/rules"
+)
+
+// The nginx config asks in steps, which it names in the query. It can act on an answer
+// only if the status is 300 or more, so in both steps 303 allows. It gives the first
+// step a second, and then takes Weir for down, so a request that has to queue is sent
+// on to the second step with a 307, uncharged.
+const (
+	askStep   = "step=ask"
+	queueStep = "step=queue"
 )
 
 func isForwardAuth(r *http.Request) bool { return strings.HasPrefix(r.URL.Path, "/v1/auth") }
@@ -18,34 +28,104 @@ func (s *Server) middleware(options ...httplimit.Option) func(http.Handler) http
 		httplimit.WithHeaders(s.headers), httplimit.OnDecision(s.stats.observe), httplimit.OnError(s.unavailable))...)
 }
 
-// forwardAuth answers a proxy that asks about a request. Nothing in the query of
-// this request counts: Caddy passes the client's on.
+// forwardAuth answers a proxy that asks about a request.
 func (s *Server) forwardAuth(refuse func(http.ResponseWriter, *http.Request, weir.Decision)) http.Handler {
-	var warning sync.Once
-	describe := func(r *http.Request) rules.Request {
-		request := httplimit.Describe(r)
-		if request.Target = last(r.Header["X-Forwarded-Uri"]); request.Target == "" {
-			warning.Do(func() {
-				slog.Warn("forward auth got no X-Forwarded-Uri, so no rule on a path can match; have the proxy send it")
-			})
+	var describer forwardedDescriber
+	limit := s.middleware(httplimit.WithDescription(describer.describe), httplimit.OnRefusal(refuse))
+	decide := limit(http.HandlerFunc(allow))
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if nginxStep(r) == askStep && s.meetsQueue(describer.describe(r)) {
+			w.WriteHeader(http.StatusTemporaryRedirect)
+			return
 		}
-		if method := last(r.Header["X-Forwarded-Method"]); method != "" {
-			request.Method = method
-		}
-		if host := last(r.Header["X-Forwarded-Host"]); host != "" {
-			request.Host = host
-		}
-		// Whoever may ask is the proxy, and the last hop is the peer that it saw.
-		if lines := r.Header["X-Forwarded-For"]; len(lines) > 0 {
-			line := &lines[len(lines)-1]
-			i := strings.LastIndexByte(*line, ',')
-			if request.Peer, *line = strings.TrimSpace((*line)[i+1:]), (*line)[:max(i, 0)]; i < 0 {
-				r.Header["X-Forwarded-For"] = lines[:len(lines)-1]
-			}
-		}
-		return request
+		decide.ServeHTTP(w, r)
+	})
+}
+
+// nginxStep is empty for other proxies. Nothing in their query counts, because Caddy
+// passes the client's on.
+func nginxStep(r *http.Request) string {
+	if r.URL.Path != "/v1/auth/nginx" {
+		return ""
 	}
-	return s.middleware(httplimit.WithDescription(describe), httplimit.OnRefusal(refuse))(http.HandlerFunc(allow))
+	return r.URL.RawQuery
+}
+
+// meetsQueue reports whether a leaky bucket may delay a request.
+func (s *Server) meetsQueue(request rules.Request) bool {
+	for _, claim := range s.rules.Current().Claims(nil, &request) {
+		if claim.Mode == weir.Enforce && slices.ContainsFunc(claim.Limiter.Limits(), isQueue) {
+			return true
+		}
+	}
+	return false
+}
+
+func isQueue(limit weir.Limit) bool { return limit.Algorithm() == weir.AlgorithmLeakyBucket }
+
+// forwardedDescriber reads the client's request from a proxy's X-Forwarded headers.
+// It warns once of each sign that the proxy is set up wrongly.
+type forwardedDescriber struct {
+	missingTarget  sync.Once
+	strippedPrefix sync.Once
+}
+
+func (d *forwardedDescriber) describe(r *http.Request) rules.Request {
+	request := httplimit.Describe(r)
+	request.Target = last(r.Header["X-Forwarded-Uri"])
+	method := last(r.Header["X-Forwarded-Method"])
+	if method != "" {
+		request.Method = method
+	}
+	host := last(r.Header["X-Forwarded-Host"])
+	if host != "" {
+		request.Host = host
+	}
+	// Whoever may ask is the proxy, and the last hop is the peer that it saw.
+	hops := r.Header["X-Forwarded-For"]
+	if len(hops) > 0 {
+		earlier, peer := cutLastHop(hops)
+		request.Peer = peer
+		request.Header = forwardedHeader{header: r.Header, earlierHops: earlier}
+	}
+
+	if request.Target == "" {
+		d.missingTarget.Do(func() {
+			slog.Warn("forward auth got no X-Forwarded-Uri, so no rule on a path can match; have the proxy send it")
+		})
+	}
+	// The prefix is not put back: behind a balancer, it may be the client's own word.
+	if r.Header["X-Forwarded-Prefix"] != nil {
+		d.strippedPrefix.Do(func() {
+			slog.Warn("forward auth got X-Forwarded-Prefix, so rules may see paths without their prefix; have the proxy ask Weir before it strips one")
+		})
+	}
+	return request
+}
+
+// cutLastHop splits the lines of X-Forwarded-For, and leaves them unchanged.
+func cutLastHop(lines []string) (earlier []string, hop string) {
+	line := last(lines)
+	earlier = slices.Clip(lines[:len(lines)-1])
+	comma := strings.LastIndexByte(line, ',')
+	if comma > 0 {
+		earlier = append(earlier, line[:comma])
+	}
+	return earlier, strings.TrimSpace(line[comma+1:])
+}
+
+// forwardedHeader is the header as the proxy got it, before it added its peer to
+// X-Forwarded-For.
+type forwardedHeader struct {
+	header      http.Header
+	earlierHops []string
+}
+
+func (h forwardedHeader) Values(name string) []string {
+	if name == "X-Forwarded-For" {
+		return h.earlierHops
+	}
+	return h.header[name]
 }
 
 func last(values []string) string {
@@ -56,7 +136,15 @@ func last(values []string) string {
 }
 
 // allow sends no body, so that nginx can keep the connection.
-func allow(http.ResponseWriter, *http.Request) {}
+func allow(w http.ResponseWriter, r *http.Request) {
+	switch nginxStep(r) {
+	case askStep, queueStep:
+		w.WriteHeader(http.StatusSeeOther)
+	default:
+		// The Traefik config removes the client's X-Forwarded-Host, and gives the application this one.
+		w.Header()["X-Forwarded-Host"] = r.Header["X-Forwarded-Host"]
+	}
+}
 
 // refuseForNginx answers 403, because auth_request turns a 429 into a 500. The
 // header tells it from an application's own 403, even where there is no Retry-After.
