@@ -105,7 +105,7 @@ func TestCaddyOwnAuthentication(t *testing.T) {
 	f := newFront(t)
 	recipes := strings.ReplaceAll(f.recipe("copy_headers"), "route /", "route /limited/")
 	f.startCaddy(f.caddyExample(recipes + "basicauth /limited/basic {\nann " + rightPasswordHash + "\n}"))
-	f.checkOwnAuth("/limited/account/")
+	f.checkOwnAuth()
 	f.checkPasswordGuesses("/limited/basic")
 	for _, want := range []string{"served /new", "served /new", "status 429"} {
 		f.get("/limited/old").has(want)
@@ -116,5 +116,5 @@ func TestCaddyOwnAuthenticationForTheWholeSite(t *testing.T) {
 	t.Parallel()
 	f := newFront(t)
 	f.startCaddy(f.caddyExample("forward_auth 127.0.0.1:3000 {\nuri /verify\ncopy_headers X-User\n}"))
-	f.checkOwnAuth("/limited/account/")
+	f.checkOwnAuth()
 }

@@ -128,8 +128,9 @@ func (f *front) checkPasswordGuesses(path string) {
 }
 
 // checkOwnAuth wants both Weir and the site's own authentication to apply.
-func (f *front) checkOwnAuth(path string) {
+func (f *front) checkOwnAuth() {
 	f.t.Helper()
+	path := "/limited/account/"
 	f.get(path, signedIn).has("status 200", "got X-User=ann;")
 	f.get(path).has("status 401", "!served "+path)
 	f.get(path, signedIn).has("status 429", "Retry-After: ")

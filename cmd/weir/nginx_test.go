@@ -15,6 +15,15 @@ import (
 	"github.com/weir-go/weir/internal/testenv"
 )
 
+const nginxCommonLocations = `
+	location /upload { client_max_body_size 20m; proxy_pass http://127.0.0.1:3000; }
+	location /limited/socket {
+		proxy_http_version 1.1;
+		proxy_set_header Upgrade $http_upgrade;
+		proxy_set_header Connection upgrade;
+		proxy_pass http://127.0.0.1:3000;
+	}`
+
 // nginxExample is the example with a site's own directives in its server block.
 func (f *front) nginxExample(site string) string {
 	return f.edit(f.example("nginx/weir.conf"), "    location / {", site+"\n    location / {")
@@ -66,14 +75,7 @@ func TestNginxCommonCases(t *testing.T) {
 	f := newFront(t, "--token", forwardToken, "--headers", "both")
 	http2 := testenv.FreeAddr(t)
 	config := f.nginxExample(`
-		listen ` + http2 + ` http2;
-		location /upload { client_max_body_size 20m; proxy_pass http://127.0.0.1:3000; }
-		location /limited/socket {
-			proxy_http_version 1.1;
-			proxy_set_header Upgrade $http_upgrade;
-			proxy_set_header Connection upgrade;
-			proxy_pass http://127.0.0.1:3000;
-		}`)
+		listen ` + http2 + ` http2;` + nginxCommonLocations)
 	nginx := f.startNginx(f.edit(config, "# proxy_set_header Weir-Token TOKEN", "proxy_set_header Weir-Token "+forwardToken))
 
 	f.checkCommonCases()
@@ -102,6 +104,7 @@ func TestNginxRedirectsAndErrorPages(t *testing.T) {
 		location /limited/page { error_page 403 /page.html; proxy_pass http://127.0.0.1:3000; }
 		location /limited/fallback { error_page 403 = @app; proxy_pass http://127.0.0.1:3000; }
 		location /limited/header { add_header X-Own 1; proxy_pass http://127.0.0.1:3000; }
+		location /limited/other { error_page 404 /page.html; proxy_pass http://127.0.0.1:3000; }
 		location /denied { deny all; }
 		location /hidden { internal; proxy_pass http://127.0.0.1:3000; }
 		location @app { proxy_pass http://127.0.0.1:3000; }`+f.nginxRecipe("location /version")+f.nginxRecipe("location /shop")))
@@ -119,6 +122,7 @@ func TestNginxRedirectsAndErrorPages(t *testing.T) {
 	f.allowsTwice("/limited/shop/", nil, "status 200")
 	for _, want := range []string{"status 200", "status 200", "status 403"} {
 		f.get("/limited/fallback").has(want)
+		f.get("/limited/other").has(want)
 	}
 	f.get("/denied").has("status 403")
 	f.get("/hidden").has("status 404")
@@ -139,7 +143,6 @@ func TestNginxOwnAuthentication(t *testing.T) {
 	t.Parallel()
 	f := newFront(t)
 	geo, office, _ := strings.Cut(f.nginxRecipe("geo "), "# In the server block")
-	office = "#" + office
 	geo = f.edit(geo, "10.0.0.0/8", "203.0.113.0/24")
 	f.startNginx(geo + f.nginxExample(f.nginxRecipe("auth_request /_auth")+office+`
 		set_real_ip_from 127.0.0.1;
@@ -154,7 +157,7 @@ func TestNginxOwnAuthentication(t *testing.T) {
 		location @signin { return 302 /signin; }
 		location = /signin { auth_request off; proxy_pass http://127.0.0.1:3000; }`))
 
-	f.checkOwnAuth("/limited/account/")
+	f.checkOwnAuth()
 	f.checkPasswordGuesses("/limited/basic")
 	f.checkUploads(f.http1(), "http://"+f.addr)
 	f.allowsTwice("/limited/files", []string{signedIn}, "served /index.html")
@@ -169,6 +172,33 @@ func TestNginxOwnAuthentication(t *testing.T) {
 	f.get("/limited/basic", wrongPassword).has("status 401")
 }
 
+func TestNginxOwnAuthenticationForTheWholeServer(t *testing.T) {
+	t.Parallel()
+	f := newFront(t)
+	config := f.nginxExample(f.nginxRecipe("auth_request /_auth") + `
+		error_page 500 502 503 504 /page.html;
+		location /limited/public { auth_request /_weir; proxy_pass http://127.0.0.1:3000; }`)
+	f.startNginx(f.edit(config, "auth_request /_weir;", "auth_request /_auth;"))
+
+	f.allowsTwice("/limited/a", []string{signedIn}, "served /limited/a")
+	f.allowsTwice("/limited/b", nil, "status 401")
+	f.allowsTwice("/limited/public", nil, "served /limited/public")
+}
+
+func TestNginxResumesASubrequestWithItsQuery(t *testing.T) {
+	t.Parallel()
+	f := newFront(t)
+	f.startNginx(f.nginxExample(`location /included { ssi on; return 200 '<!--# include virtual="/part?a=%20b" -->'; default_type text/html; }`))
+	f.get("/included").has("status 200", "served /part?a=%20b ")
+}
+
+func TestNginxWithAWrongToken(t *testing.T) {
+	t.Parallel()
+	f := newFront(t, "--token", forwardToken)
+	f.startNginx(f.example("nginx/weir.conf"))
+	f.get("/free").has("status 500", "!Www-Authenticate")
+}
+
 func TestNginxInFrontOfAnotherServer(t *testing.T) {
 	t.Parallel()
 	f := newFront(t)
@@ -176,8 +206,7 @@ func TestNginxInFrontOfAnotherServer(t *testing.T) {
 	example := f.edit(f.example("nginx/weir.conf"), "    location / {\n        proxy_pass http://127.0.0.1:3000;\n    }\n", f.recipe("127.0.0.1:8001"))
 	f.startNginx(f.edit(example, "127.0.0.1:8001", inner) + `server {
 		listen ` + inner + `;
-		location /limited/return { return 200 returned; }
-		location /upload { client_max_body_size 20m; proxy_pass http://127.0.0.1:3000; }
+		location /limited/return { return 200 returned; }` + nginxCommonLocations + `
 		location /limited/any {
 			satisfy any;
 			allow 192.0.2.0/24;
@@ -190,6 +219,7 @@ func TestNginxInFrontOfAnotherServer(t *testing.T) {
 	}`)
 	f.allowsTwice("/limited/return", nil, "returned")
 	f.checkPasswordGuesses("/limited/any")
+	f.checkUpgrade()
 	f.checkUploads(f.http1(), "http://"+f.addr)
 }
 
@@ -209,13 +239,17 @@ func TestNginxWaitsForAQueueButNotForAHungServer(t *testing.T) {
 
 	_ = f.weir.Process.Signal(syscall.SIGSTOP)
 	defer func() { _ = f.weir.Process.Signal(syscall.SIGCONT) }()
-	testenv.Within(t, 10*time.Second, "a request passes without a decision", func() bool {
-		text := f.get("/limited/hung").has("status 200").text
-		return !strings.Contains(text, "Ratelimit")
+	testenv.Eventually(t, "a request passes without a decision", func() bool {
+		began = time.Now()
+		return !strings.Contains(f.get("/limited/hung").has("status 200").text, "Ratelimit")
 	})
+	waited = time.Since(began)
+	if waited > 10*time.Second {
+		t.Errorf("nginx waited %v for a hung server, want 1s", waited)
+	}
 }
 
-func TestNginxFailsClosedOnRequest(t *testing.T) {
+func TestNginxCanFailClosed(t *testing.T) {
 	t.Parallel()
 	f := newFront(t)
 	f.startNginx(f.edit(f.example("nginx/weir.conf"), "error_page 500 502 503 504 = @weir_answered;", ""))

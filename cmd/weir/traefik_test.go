@@ -38,7 +38,7 @@ func (f *front) checkTraefikMiddlewares() {
 	f.allowsTwice("/limited/stripped/a", nil, "served /a")
 	f.allowsTwice("/limited/replaced", nil, "served /replaced")
 	f.checkPasswordGuesses("/limited/basic")
-	f.checkOwnAuth("/limited/account/")
+	f.checkOwnAuth()
 }
 
 func TestTraefikBehindABalancer(t *testing.T) {
