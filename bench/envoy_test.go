@@ -21,9 +21,9 @@ import (
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/weir-go/weir"
-	"github.com/weir-go/weir/internal/envoy"
+	"github.com/weir-go/weir/cmd/weir/internal/envoy"
+	"github.com/weir-go/weir/cmd/weir/internal/server"
 	"github.com/weir-go/weir/internal/reload"
-	"github.com/weir-go/weir/internal/server"
 	"github.com/weir-go/weir/internal/testredis"
 	"github.com/weir-go/weir/redisstore"
 )

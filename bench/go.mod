@@ -1,4 +1,5 @@
-module github.com/weir-go/weir/bench
+// The path lies below cmd/weir so that the benchmarks may import its internal packages.
+module github.com/weir-go/weir/cmd/weir/bench
 
 go 1.26.0
 

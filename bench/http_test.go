@@ -21,8 +21,8 @@ import (
 	"github.com/sethvargo/go-limiter/memorystore"
 
 	"github.com/weir-go/weir"
+	"github.com/weir-go/weir/cmd/weir/internal/server"
 	"github.com/weir-go/weir/httplimit"
-	"github.com/weir-go/weir/internal/server"
 	"github.com/weir-go/weir/rules"
 )
 

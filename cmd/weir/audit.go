@@ -16,9 +16,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weir-go/weir"
-	"github.com/weir-go/weir/internal/accesslog"
-	"github.com/weir-go/weir/internal/audit"
-	"github.com/weir-go/weir/internal/explain"
+	"github.com/weir-go/weir/cmd/weir/internal/accesslog"
+	"github.com/weir-go/weir/cmd/weir/internal/audit"
+	"github.com/weir-go/weir/cmd/weir/internal/explain"
 	"github.com/weir-go/weir/rules"
 )
 

@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weir-go/weir"
+	"github.com/weir-go/weir/cmd/weir/internal/explain"
 	"github.com/weir-go/weir/httplimit"
-	"github.com/weir-go/weir/internal/explain"
 )
 
 type checkFlags struct {

@@ -10,10 +10,10 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/weir-go/weir"
-	"github.com/weir-go/weir/internal/envoy"
-	"github.com/weir-go/weir/internal/explain"
+	"github.com/weir-go/weir/cmd/weir/internal/envoy"
+	"github.com/weir-go/weir/cmd/weir/internal/explain"
+	"github.com/weir-go/weir/cmd/weir/internal/server"
 	"github.com/weir-go/weir/internal/reload"
-	"github.com/weir-go/weir/internal/server"
 )
 
 type envoyFlags struct {

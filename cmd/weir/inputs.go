@@ -13,7 +13,7 @@ import (
 	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
 
-	"github.com/weir-go/weir/internal/audit"
+	"github.com/weir-go/weir/cmd/weir/internal/audit"
 )
 
 // inputs are the logs to audit. "-" is standard input.

@@ -11,9 +11,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weir-go/weir"
+	"github.com/weir-go/weir/cmd/weir/internal/proxy"
+	"github.com/weir-go/weir/cmd/weir/internal/server"
 	"github.com/weir-go/weir/httplimit"
-	"github.com/weir-go/weir/internal/proxy"
-	"github.com/weir-go/weir/internal/server"
 	"github.com/weir-go/weir/rules"
 )
 

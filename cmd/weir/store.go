@@ -13,8 +13,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/weir-go/weir"
+	"github.com/weir-go/weir/cmd/weir/internal/server"
 	"github.com/weir-go/weir/internal/fleet"
-	"github.com/weir-go/weir/internal/server"
 	"github.com/weir-go/weir/internal/statefile"
 )
 

@@ -19,7 +19,7 @@ import (
 
 // Envoy is not at hand, so its own types and their rules stand in for it.
 func TestTheExampleFitsEnvoysTypes(t *testing.T) {
-	text, _ := os.ReadFile("../../examples/envoy/envoy.yaml")
+	text, _ := os.ReadFile("../../../../examples/envoy/envoy.yaml")
 	var document map[string]any
 	if err := yaml.Unmarshal(text, &document); err != nil {
 		t.Fatal(err)

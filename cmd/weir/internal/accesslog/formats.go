@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/weir-go/weir/internal/explain"
+	"github.com/weir-go/weir/cmd/weir/internal/explain"
 )
 
 // split fills in the needed columns of a line, or says why it cannot.

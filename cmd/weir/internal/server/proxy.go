@@ -5,9 +5,9 @@ import (
 	"net/url"
 
 	"github.com/weir-go/weir"
+	"github.com/weir-go/weir/cmd/weir/internal/proxy"
 	"github.com/weir-go/weir/httplimit"
 	"github.com/weir-go/weir/internal/grpcstatus"
-	"github.com/weir-go/weir/internal/proxy"
 )
 
 // Proxy limits requests, and passes those that are allowed to upstream.

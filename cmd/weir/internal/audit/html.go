@@ -13,7 +13,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/go-analyze/charts"
 
-	"github.com/weir-go/weir/internal/explain"
+	"github.com/weir-go/weir/cmd/weir/internal/explain"
 )
 
 //go:embed report.html

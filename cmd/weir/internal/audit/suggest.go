@@ -13,8 +13,8 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/weir-go/weir"
+	"github.com/weir-go/weir/cmd/weir/internal/explain"
 	"github.com/weir-go/weir/internal/algorithm"
-	"github.com/weir-go/weir/internal/explain"
 	"github.com/weir-go/weir/rules"
 )
 

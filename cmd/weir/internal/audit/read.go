@@ -11,7 +11,7 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/weir-go/weir"
-	"github.com/weir-go/weir/internal/accesslog"
+	"github.com/weir-go/weir/cmd/weir/internal/accesslog"
 	"github.com/weir-go/weir/internal/algorithm"
 	"github.com/weir-go/weir/rules"
 )

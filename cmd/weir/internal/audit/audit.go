@@ -13,7 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/weir-go/weir"
-	"github.com/weir-go/weir/internal/accesslog"
+	"github.com/weir-go/weir/cmd/weir/internal/accesslog"
 	"github.com/weir-go/weir/rules"
 )
 
