@@ -8,6 +8,7 @@ package grpclimit
 import (
 	"context"
 	"errors"
+	"net/http"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -16,7 +17,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/weir-go/weir"
-	"github.com/weir-go/weir/internal/gate"
+	"github.com/weir-go/weir/internal/admit"
 	"github.com/weir-go/weir/internal/grpcstatus"
 	"github.com/weir-go/weir/rules"
 )
@@ -26,10 +27,11 @@ type Interceptor struct {
 	// User, if set, says who made a call, for rules whose key is user.
 	User func(ctx context.Context) string
 
-	claims       func(ctx context.Context, claims []weir.Claim, method string) []weir.Claim
-	source       rules.Source // nil for FromFunc
+	addClaims    func(ctx context.Context, t *admit.Ticket, fullMethod string)
 	sparesHealth bool
 }
+
+var gate = admit.Gate{Holds: true, OnDecision: admit.LogShadows, OnError: admit.LogError}
 
 // New limits each client address. Options such as [rules.TrustProxies] apply. Health checks
 // are not limited: a server whose checks are refused is taken for dead.
@@ -42,19 +44,10 @@ func New(limiter *weir.Limiter, options ...rules.Option) *Interceptor {
 // FromRules applies a rule set. Rules see a POST to /package.Service/Method, with
 // the metadata as its headers and the authority as its host.
 func FromRules(source rules.Source) *Interceptor {
-	i := &Interceptor{source: source}
-	i.claims = func(ctx context.Context, claims []weir.Claim, method string) []weir.Claim {
-		r := rules.Request{Method: "POST", Target: method, Header: incoming{ctx}}
-		if p, ok := peer.FromContext(ctx); ok && p.Addr != nil {
-			r.Peer = p.Addr.String()
-		}
-		if authority := r.Header.Values(":authority"); len(authority) > 0 {
-			r.Host = authority[0]
-		}
-		if i.User != nil {
-			r.User = i.User(ctx)
-		}
-		return source.Current().Claims(claims, &r)
+	i := new(Interceptor)
+	i.addClaims = func(ctx context.Context, t *admit.Ticket, fullMethod string) {
+		t.Request = i.describe(ctx, fullMethod)
+		t.Match(source.Current())
 	}
 	return i
 }
@@ -62,61 +55,77 @@ func FromRules(source rules.Source) *Interceptor {
 // FromFunc charges the claims that a function makes of each call, all or nothing.
 // A call with none is not limited.
 func FromFunc(claims func(ctx context.Context, fullMethod string) []weir.Claim) *Interceptor {
-	return &Interceptor{claims: func(ctx context.Context, room []weir.Claim, method string) []weir.Claim {
-		return append(room, claims(ctx, method)...)
-	}}
+	addClaims := func(ctx context.Context, t *admit.Ticket, fullMethod string) {
+		t.Claims = append(t.Claims, claims(ctx, fullMethod)...)
+	}
+	return &Interceptor{addClaims: addClaims}
 }
 
-type incoming struct{ ctx context.Context }
+func (i *Interceptor) describe(ctx context.Context, fullMethod string) rules.Request {
+	r := rules.Request{Method: http.MethodPost, Target: fullMethod, Header: incomingMetadata{ctx}}
+	r.Host = r.HeaderValue(":authority")
+	caller, ok := peer.FromContext(ctx)
+	if ok && caller.Addr != nil {
+		r.Peer = caller.Addr.String()
+	}
+	if i.User != nil {
+		r.User = i.User(ctx)
+	}
+	return r
+}
 
-func (i incoming) Values(name string) []string { return metadata.ValueFromIncomingContext(i.ctx, name) }
+type incomingMetadata struct{ ctx context.Context }
+
+func (m incomingMetadata) Values(name string) []string {
+	return metadata.ValueFromIncomingContext(m.ctx, name)
+}
 
 // Unary is a [grpc.UnaryServerInterceptor].
 func (i *Interceptor) Unary(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
-	ctx, err := i.pass(ctx, info.FullMethod)
-	if err != nil {
+	ticket := gate.Open(ctx)
+	defer ticket.Close()
+	if err := i.decide(ctx, ticket, info.FullMethod); err != nil {
 		return nil, err
 	}
-	return handler(ctx, request)
+	return handler(ticket.Context(), request)
 }
 
 // Stream is a [grpc.StreamServerInterceptor].
 func (i *Interceptor) Stream(server any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
-	ctx, err := i.pass(stream.Context(), info.FullMethod)
-	if err != nil {
+	ticket := gate.Open(stream.Context())
+	defer ticket.Close()
+	if err := i.decide(stream.Context(), ticket, info.FullMethod); err != nil {
 		return err
 	}
-	return handler(server, passedStream{stream, ctx})
+	return handler(server, admittedStream{stream, ticket.Context()})
 }
 
-type passedStream struct {
+type admittedStream struct {
 	grpc.ServerStream
 	ctx context.Context
 }
 
-func (s passedStream) Context() context.Context { return s.ctx }
+func (s admittedStream) Context() context.Context { return s.ctx }
 
-func (i *Interceptor) pass(ctx context.Context, method string) (context.Context, error) {
-	p := gate.Begin(ctx)
-	if i.source != nil {
-		p.Rules = i.source.Current()
+// decide returns the status of a call that may not go ahead.
+func (i *Interceptor) decide(ctx context.Context, ticket *admit.Ticket, fullMethod string) error {
+	isSpared := i.sparesHealth && grpcstatus.IsHealthCheck(fullMethod)
+	if !isSpared {
+		i.addClaims(ctx, ticket, fullMethod)
 	}
-	if !i.sparesHealth || !grpcstatus.IsHealthCheck(method) {
-		p.Claims = i.claims(ctx, p.Claims, method)
-	}
-	err := p.Ask()
-	if err == nil {
-		err = p.AwaitTurn(nil)
+	err := ticket.Decide()
+	if ticket.Queued() {
+		err = ticket.AwaitTurn()
 	}
 	switch {
 	case err != nil && ctx.Err() != nil:
-		return nil, status.FromContextError(ctx.Err()).Err()
+		return status.FromContextError(ctx.Err()).Err()
 	case err != nil:
-		return nil, status.Error(codes.Unavailable, "the rate limit could not be decided")
-	case !p.Decision.Allowed:
-		return nil, refuse(ctx, p.Decision)
+		return status.Error(codes.Unavailable, "the rate limit could not be decided")
+	case !ticket.Decision.Allowed:
+		return refuse(ctx, ticket.Decision)
 	}
-	return p, nil
+	return nil
 }
 
 // refuse sends trailers alone: headers would commit the call, and stop a retry.
@@ -126,14 +135,20 @@ func refuse(ctx context.Context, d weir.Decision) error {
 }
 
 // Decision is the decision that let a call through.
-func Decision(ctx context.Context) (weir.Decision, bool) { return gate.Decision(ctx) }
+func Decision(ctx context.Context) (weir.Decision, bool) {
+	ticket := admit.From(ctx)
+	if ticket == nil {
+		return weir.Decision{}, false
+	}
+	return ticket.Decision, true
+}
 
 // Settle corrects what a call was charged, once its handler knows the actual cost.
 // It applies to the limiters or rules with the given names or, with none, to all.
 // A name that is not one of them is an error.
 func Settle(ctx context.Context, actual int64, names ...string) error {
-	if _, ok := Decision(ctx); !ok {
+	if admit.From(ctx) == nil {
 		return errors.New("grpclimit: the call has no decision to settle; give the server the interceptors, and pass the handler's context")
 	}
-	return gate.Settle(ctx, actual, names)
+	return admit.Settle(ctx, actual, names)
 }

@@ -2,28 +2,36 @@ package httplimit
 
 import (
 	"net/http"
+	"slices"
 
-	"github.com/weir-go/weir/rules"
+	"github.com/weir-go/weir/internal/request"
 )
 
 // exposed are the headers of a refusal that a page has a use for.
 const exposed = "Retry-After, RateLimit, RateLimit-Policy, X-RateLimit-Limit, X-RateLimit-Remaining, X-RateLimit-Reset"
 
+func (m *middleware) listsOrigin(origin string) bool {
+	if slices.Contains(m.origins, origin) {
+		return true
+	}
+	return m.rules != nil && m.rules().ListsOrigin(origin)
+}
+
 // shareRefusal lets a web page from another origin read a refusal, if that origin is
 // listed or CORS middleware further out has let it in. Otherwise its script would see
 // nothing but a network error.
-func shareRefusal(h http.Header, r *http.Request, set *rules.Set) {
+func (m *middleware) shareRefusal(h http.Header, r *http.Request) {
 	origin := r.Header.Get("Origin")
 	switch {
 	case origin == "":
 		return
 	case h["Access-Control-Allow-Origin"] != nil:
-	case set.ListsOrigin(origin):
+	case m.listsOrigin(origin):
 		h.Set("Access-Control-Allow-Origin", origin)
 		h.Set("Access-Control-Allow-Credentials", "true")
 		h.Add("Vary", "Origin")
-	case set.ListsOrigin(rules.AnyOrigin):
-		h.Set("Access-Control-Allow-Origin", rules.AnyOrigin)
+	case m.listsOrigin(request.AnyOrigin):
+		h.Set("Access-Control-Allow-Origin", request.AnyOrigin)
 	default:
 		return
 	}
@@ -31,10 +39,10 @@ func shareRefusal(h http.Header, r *http.Request, set *rules.Set) {
 }
 
 // isListedPreflight reports whether a request is a preflight from an origin that is listed by name.
-func isListedPreflight(r *http.Request, set *rules.Set) bool {
+func (m *middleware) isListedPreflight(r *http.Request) bool {
 	origin := r.Header.Get("Origin")
 	isPreflight := r.Method == http.MethodOptions && r.Header["Access-Control-Request-Method"] != nil
-	return isPreflight && origin != rules.AnyOrigin && set.ListsOrigin(origin)
+	return isPreflight && origin != request.AnyOrigin && m.listsOrigin(origin)
 }
 
 // approvePreflight answers a refused preflight in the handler's place, for this once. A page

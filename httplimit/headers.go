@@ -3,10 +3,9 @@ package httplimit
 import (
 	"net/http"
 	"strconv"
-	"time"
 
 	"github.com/weir-go/weir"
-	"github.com/weir-go/weir/internal/gate"
+	"github.com/weir-go/weir/internal/roundup"
 )
 
 // Headers is a set of styles of quota header. They describe the deciding limit.
@@ -27,7 +26,7 @@ func (style Headers) Set(h http.Header, d weir.Decision) { style.set(h, &d) }
 
 func (style Headers) set(h http.Header, d *weir.Decision) {
 	if !d.Allowed && d.RetryAfter != weir.Never {
-		h["Retry-After"] = []string{strconv.FormatInt(gate.RoundUp(d.RetryAfter, time.Second), 10)}
+		h["Retry-After"] = []string{strconv.FormatInt(roundup.Seconds(d.RetryAfter), 10)}
 	}
 	limit := d.Limit()
 	if limit.Algorithm() == "" { // no limit was enforced
@@ -36,7 +35,7 @@ func (style Headers) set(h http.Header, d *weir.Decision) {
 	if style&IETF != 0 {
 		policy := policyOf(d.Label(), &limit)
 		text := strconv.AppendInt(append(make([]byte, 0, 128), policy.opening...), d.Remaining, 10)
-		text = strconv.AppendInt(append(text, ";t="...), gate.RoundUp(d.RefillAfter, time.Second), 10)
+		text = strconv.AppendInt(append(text, ";t="...), roundup.Seconds(d.RefillAfter), 10)
 		room := []string{policy.item, string(text)}
 		if len(h) > 0 && h["Ratelimit"] != nil { // both are lists, and middleware further out has begun them
 			h.Add("Ratelimit-Policy", room[0])
@@ -48,7 +47,7 @@ func (style Headers) set(h http.Header, d *weir.Decision) {
 	if style&XRateLimit != 0 && (!d.Allowed || !hasTighter(h, d.Remaining)) {
 		h.Set("X-Ratelimit-Limit", strconv.FormatInt(limit.Burst(), 10))
 		h.Set("X-Ratelimit-Remaining", strconv.FormatInt(d.Remaining, 10))
-		h.Set("X-Ratelimit-Reset", strconv.FormatInt(gate.ResetTime(*d), 10))
+		h.Set("X-Ratelimit-Reset", strconv.FormatInt(roundup.Unix(d.Time().Add(d.RefillAfter)), 10))
 	}
 }
 

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/weir-go/weir"
-	"github.com/weir-go/weir/internal/gate"
+	"github.com/weir-go/weir/internal/roundup"
 )
 
 // policy is the part of the IETF fields that is the same for all of a limit's decisions.
@@ -51,7 +51,7 @@ func appendName(text []byte, name string) []byte {
 
 // appendPolicy states the rate over whole seconds, as the field demands.
 func appendPolicy(text []byte, l weir.Limit) []byte {
-	quota, window := l.Count(), gate.RoundUp(l.Period(), time.Second)
+	quota, window := l.Count(), roundup.Seconds(l.Period())
 	if l.Period()%time.Second != 0 {
 		const mostDigits = 999_999_999_999_999
 		quota = min(int64(float64(quota)*float64(window*int64(time.Second))/float64(l.Period())), mostDigits)

@@ -4,10 +4,9 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
-	"time"
 
 	"github.com/weir-go/weir"
-	"github.com/weir-go/weir/internal/gate"
+	"github.com/weir-go/weir/internal/roundup"
 )
 
 // problem is a body as in RFC 9457.
@@ -29,7 +28,7 @@ func (p problem) write(w http.ResponseWriter) {
 
 // Refuse answers 429 with a problem+json body.
 func Refuse(w http.ResponseWriter, _ *http.Request, d weir.Decision) {
-	detail := fmt.Sprintf("The limit is %v. Try again in %d s.", d.Limit(), gate.RoundUp(d.RetryAfter, time.Second))
+	detail := fmt.Sprintf("The limit is %v. Try again in %d s.", d.Limit(), roundup.Seconds(d.RetryAfter))
 	if d.RetryAfter == weir.Never {
 		detail = fmt.Sprintf("The limit is %v, and this request can never fit in it.", d.Limit())
 	}

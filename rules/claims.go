@@ -6,18 +6,36 @@ import (
 	"slices"
 
 	"github.com/weir-go/weir"
+	"github.com/weir-go/weir/internal/clientaddr"
+	"github.com/weir-go/weir/internal/request"
 )
+
+// Request is what rules can see of a request. Any field may be empty.
+//
+//	Method string
+//	Host   string // with or without a port
+//	Target string // the path and query as sent, still escaped; or a whole URL
+//	Peer   string // the address that the request came from, with or without a port
+//	Header Header // an http.Header is one
+//	User   string
+//	Field  func(name string) string // the named fields of a logged request, for FromField
+type Request = request.Request
+
+// Header gives the values of a header, by its canonical name:
+//
+//	Values(name string) []string
+type Header = request.Header
 
 // Claims appends a claim for each rule that the request meets, in the order of the
 // rules. A claim's limiter has its rule's name.
 func (s *Set) Claims(claims []weir.Claim, r *Request) []weir.Claim {
-	c := s.client(r.Peer, s.forwarded(r.Peer, r.Header))
-	if _, exempt := s.exempt.findClient(c.addr); exempt {
+	client := s.proxies.Client(r.Peer, s.proxies.Forwarded(r.Peer, r.Header))
+	if s.isExempt(client) {
 		return claims
 	}
 	v := s.newView(r)
 	defer v.release()
-	v.client = c
+	v.client = client
 	for _, i := range s.index.candidates(make([]int32, 0, 16), v) {
 		if claim, limited := s.rules[i].claim(v); limited {
 			claims = append(claims, claim)
@@ -77,17 +95,17 @@ func (r *Rule) ClaimFor(values []string, cost int64) (weir.Claim, error) {
 	if len(r.Key) > 0 && (len(values) != len(r.Key) || slices.Contains(values, "")) {
 		return weir.Claim{}, fmt.Errorf("rule %q needs a key with a value for each of %v", r.Name, r.Key)
 	}
-	var c client
+	var c clientaddr.Client
 	for i, part := range r.Key {
 		if part.From == FromAddress {
-			c = bareClient(values[i])
+			c = clientaddr.ParseBare(values[i])
 		} else if part == authorization {
 			values = slices.Clone(values)
 			values[i] = credential(values[i])
 		}
 	}
 	claim, _ := r.claimOn(values, c, cost)
-	if _, exempt := r.set.exempt.findClient(c.addr); exempt {
+	if r.set.isExempt(c) {
 		claim.Limiter = nil
 	}
 	return claim, nil
@@ -95,11 +113,11 @@ func (r *Rule) ClaimFor(values []string, cost int64) (weir.Claim, error) {
 
 // ClaimByAddress is the rule's claim for a client that sent none of its key.
 func (r *Rule) ClaimByAddress(address netip.Addr, cost int64) weir.Claim {
-	claim, _ := r.claimOn(make([]string, len(r.Key)), client{addr: address.Unmap()}, cost)
+	claim, _ := r.claimOn(make([]string, len(r.Key)), clientaddr.Client{Addr: address.Unmap()}, cost)
 	return claim
 }
 
-func (r *Rule) claimOn(values []string, c client, cost int64) (weir.Claim, bool) {
+func (r *Rule) claimOn(values []string, c clientaddr.Client, cost int64) (weir.Claim, bool) {
 	claim := weir.Claim{Limiter: r.Limiter, Key: joinKey(r.Key, values, c), Cost: cost}
 	if len(r.Overrides) > 0 {
 		if o := r.overrides.find(r.Key[0], values[0], c); o != nil {

@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/weir-go/weir"
+	"github.com/weir-go/weir/internal/clientaddr"
+	"github.com/weir-go/weir/internal/request"
 	"github.com/weir-go/weir/internal/yamlfile"
 )
 
@@ -39,7 +41,7 @@ func (s settings) parse(store weir.Store, name string, data []byte) (*Set, error
 	file, root := yamlfile.Parse(name, data)
 	p := parser{settings: s, store: store, set: s.newSet()}
 	top := root.Fields("trusted_proxies", "client_header", "exempt", "cors_origins", "rules")
-	readPrefixes(&p.set.trusted, top.Get("trusted_proxies"))
+	readPrefixes(&p.set.proxies.Trusted, top.Get("trusted_proxies"))
 	readPrefixes(&p.set.exempt, top.Get("exempt"))
 	p.readClientHeader(top.Get("client_header"))
 	p.readOrigins(top.Get("cors_origins"))
@@ -56,7 +58,7 @@ func (p *parser) readClientHeader(node yamlfile.Node) {
 	}
 	name, err := ParseClientHeader(node.Text())
 	node.Check(err)
-	p.set.clientHeader = cmp.Or(p.clientHeader, name)
+	p.set.proxies.Header = cmp.Or(p.clientHeader, name)
 	if len(p.set.TrustedProxies()) == 0 {
 		node.Failf("client_header is believed only from a trusted proxy, and there is none; add trusted_proxies")
 	}
@@ -64,7 +66,7 @@ func (p *parser) readClientHeader(node yamlfile.Node) {
 
 func (p *parser) readOrigins(list yamlfile.Node) {
 	for _, item := range list.List() {
-		origin, err := ParseOrigin(item.Text())
+		origin, err := request.ParseOrigin(item.Text())
 		item.Check(err)
 		p.set.origins = append(p.set.origins, origin)
 	}
@@ -89,11 +91,11 @@ func (p *parser) readRules(list yamlfile.Node) {
 	}
 }
 
-func readPrefixes(into *prefixes[bool], list yamlfile.Node) {
+func readPrefixes(into *clientaddr.Ranges[bool], list yamlfile.Node) {
 	for _, item := range list.List() {
 		p, err := ParsePrefix(item.Text())
 		item.Check(err)
-		into.add(p, true)
+		into.Add(p, true)
 	}
 }
 

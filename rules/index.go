@@ -114,7 +114,7 @@ func (x *index) candidates(rules []int32, v *view) []int32 {
 	rules = x.general.search(rules, v)
 	if len(x.byHost) > 0 {
 		const longestName = 253
-		host := v.hostname()
+		host := v.Hostname()
 		rules = x.byHost[host].search(rules, v)
 		for i := max(len(host)-longestName, 0); i < len(host); i++ {
 			if host[i] == '.' {
@@ -123,7 +123,7 @@ func (x *index) candidates(rules []int32, v *view) []int32 {
 		}
 	}
 	for _, h := range x.byHeader {
-		for _, value := range v.values(h.name) {
+		for _, value := range v.HeaderValues(h.name) {
 			rules = h.byValue[value].search(rules, v)
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/weir-go/weir"
+	"github.com/weir-go/weir/internal/clientaddr"
 )
 
 // From is where a part of a key comes from.
@@ -82,9 +83,9 @@ func (p KeyPart) value(v *view, path pathMatch) string {
 	case FromHeader:
 		return p.headerValue(&v.Request)
 	case FromQuery:
-		return v.query(p.Name)
+		return v.QueryValue(p.Name)
 	case FromCookie:
-		return v.cookie(p.Name)
+		return v.Cookie(p.Name)
 	case FromPath:
 		return path.parameter(p.Name)
 	case FromField:
@@ -98,11 +99,11 @@ func (p KeyPart) value(v *view, path pathMatch) string {
 func (p KeyPart) headerValue(r *Request) string {
 	switch p.Name {
 	case "Host": // servers keep it apart from the other headers
-		return r.hostname()
+		return r.Hostname()
 	case "Authorization":
-		return credential(r.header(p.Name))
+		return credential(r.HeaderValue(p.Name))
 	}
-	return r.header(p.Name)
+	return r.HeaderValue(p.Name)
 }
 
 // credential drops the scheme, whose case and spacing a client may vary at will.
@@ -115,12 +116,12 @@ func credential(authorization string) string {
 
 // joinKey tags each value with its source, so that a header which holds an address
 // cannot drain that address. An address has no tag: no tagged value can spell one.
-func joinKey(parts []KeyPart, values []string, c client) string {
+func joinKey(parts []KeyPart, values []string, c clientaddr.Client) string {
 	switch {
 	case len(parts) == 0:
 		return SharedKey
 	case len(parts) == 1 && (parts[0].From == FromAddress || values[0] == ""):
-		return c.key()
+		return c.Key()
 	case len(parts) == 1:
 		return string(parts[0].From) + ":" + values[0]
 	}
@@ -128,7 +129,7 @@ func joinKey(parts []KeyPart, values []string, c client) string {
 	for i, part := range parts {
 		from, value := part.From, values[i]
 		if from == FromAddress || value == "" {
-			from, value = FromAddress, c.key()
+			from, value = FromAddress, c.Key()
 		}
 		key = strconv.AppendQuote(append(append(append(key, ' '), from...), '='), value)
 	}
@@ -187,7 +188,7 @@ type Override struct {
 type overrideIndex struct {
 	byValue   map[string]*Override
 	byDigest  map[[sha256.Size]byte]*Override
-	byAddress prefixes[*Override]
+	byAddress clientaddr.Ranges[*Override]
 }
 
 var errOverriddenTwice = errors.New("this key has an override already; keep one")
@@ -207,7 +208,7 @@ func (x *overrideIndex) add(part KeyPart, key string, o *Override) error {
 		}
 		added, x.byDigest[[sha256.Size]byte(digest)] = x.byDigest[[sha256.Size]byte(digest)] == nil, o
 	} else if p, err := ParsePrefix(key); part.From == FromAddress && err == nil {
-		added = x.byAddress.add(p, o)
+		added = x.byAddress.Add(p, o)
 	} else if part.From == FromAddress && strings.Trim(key, "0123456789./") == "" {
 		return err
 	} else {
@@ -219,12 +220,12 @@ func (x *overrideIndex) add(part KeyPart, key string, o *Override) error {
 	return nil
 }
 
-func (x *overrideIndex) find(part KeyPart, value string, c client) *Override {
+func (x *overrideIndex) find(part KeyPart, value string, c clientaddr.Client) *Override {
 	if part.From == FromAddress {
-		if o, ok := x.byAddress.findClient(c.addr); ok {
+		if o, ok := x.byAddress.FindClient(c.Addr); ok {
 			return o
 		}
-		value = c.text
+		value = c.Text
 	}
 	if o := x.byValue[value]; o != nil || len(x.byDigest) == 0 || value == "" {
 		return o

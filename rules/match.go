@@ -90,13 +90,13 @@ func (m *Match) fitsHost(v *view) bool {
 	if len(m.Hosts) == 0 {
 		return true
 	}
-	host := v.hostname()
+	host := v.Hostname()
 	return slices.ContainsFunc(m.Hosts, func(want string) bool { return hostFits(want, host) })
 }
 
 func (m *Match) fitsHeaders(v *view) bool {
 	for _, h := range m.Headers {
-		if !slices.ContainsFunc(v.values(h.Name), h.fits) {
+		if !slices.ContainsFunc(v.HeaderValues(h.Name), h.fits) {
 			return false
 		}
 	}

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/weir-go/weir/internal/clientaddr"
 )
 
 // reading is one way in which a server may understand a request. Servers differ on dots
@@ -18,7 +20,7 @@ type reading struct {
 // view is a request, with what has been worked out from it.
 type view struct {
 	Request
-	client   client
+	client   clientaddr.Client
 	paths    [2][]string // see splitPath
 	readings []reading   // the first is the usual one
 
@@ -61,14 +63,14 @@ var overrideHeaders = [...]string{"X-Http-Method-Override", "X-Http-Method", "X-
 
 func (s *Set) readOverrides(v *view) {
 	for _, name := range overrideHeaders {
-		for _, line := range v.values(name) {
+		for _, line := range v.HeaderValues(name) {
 			for method := range strings.SplitSeq(line, ",") {
 				s.readOverride(v, method)
 			}
 		}
 	}
 	if strings.Contains(v.Target, "?") {
-		for method := range v.queryValues("_method") {
+		for method := range v.QueryValues("_method") {
 			s.readOverride(v, method)
 		}
 	}
@@ -91,9 +93,9 @@ func (s *Set) readOverride(v *view, method string) {
 
 // isPreflight reports whether a request is a browser's question about a later one (CORS).
 func (v *view) isPreflight() bool {
-	if v.Method != http.MethodOptions || v.header("Access-Control-Request-Method") == "" {
+	if v.Method != http.MethodOptions || v.HeaderValue("Access-Control-Request-Method") == "" {
 		return false
 	}
-	overridesMethod := slices.ContainsFunc(overrideHeaders[:], func(name string) bool { return v.header(name) != "" })
-	return !overridesMethod && v.query("_method") == ""
+	overridesMethod := slices.ContainsFunc(overrideHeaders[:], func(name string) bool { return v.HeaderValue(name) != "" })
+	return !overridesMethod && v.QueryValue("_method") == ""
 }

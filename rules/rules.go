@@ -25,6 +25,7 @@ import (
 	"strings"
 
 	"github.com/weir-go/weir"
+	"github.com/weir-go/weir/internal/clientaddr"
 )
 
 // DefaultName is the name of the rule that [FromLimits] makes.
@@ -43,10 +44,9 @@ type Set struct {
 	usesPaths bool
 	methods   map[string]bool // those that some match names
 
-	trusted, exempt prefixes[bool]
-	clientHeader    string
-	warnings        *proxyWarnings
-	origins         []string
+	proxies clientaddr.Proxies
+	exempt  clientaddr.Ranges[bool]
+	origins []string
 }
 
 // Rule is one rule of a set. Its fields are for reading.
@@ -79,7 +79,7 @@ type settings struct {
 	clientHeader string
 	origins      []string
 	key          []KeyPart
-	warnings     *proxyWarnings
+	warnings     *clientaddr.Warnings
 }
 
 // Shadow makes every rule a shadow rule.
@@ -96,7 +96,7 @@ func ClientHeader(name string) Option {
 	return func(s *settings) { s.clientHeader = textproto.CanonicalMIMEHeaderKey(name) }
 }
 
-// AllowOrigins adds to the web pages that may read a refusal. Each is [AnyOrigin], or an
+// AllowOrigins adds to the web pages that may read a refusal. Each is "*", or an
 // origin as browsers spell it, such as https://app.example.com.
 func AllowOrigins(origins ...string) Option {
 	return func(s *settings) { s.origins = append(s.origins, origins...) }
@@ -107,7 +107,7 @@ func AllowOrigins(origins ...string) Option {
 func DefaultKey(parts ...KeyPart) Option { return func(s *settings) { s.key = parts } }
 
 func newSettings(options []Option) settings {
-	s := settings{key: []KeyPart{{From: FromAddress}}, warnings: new(proxyWarnings)}
+	s := settings{key: []KeyPart{{From: FromAddress}}, warnings: new(clientaddr.Warnings)}
 	for _, option := range options {
 		option(&s)
 	}
@@ -116,14 +116,13 @@ func newSettings(options []Option) settings {
 
 func (s settings) newSet() *Set {
 	set := &Set{
-		byName:       map[string]*Rule{},
-		methods:      map[string]bool{},
-		clientHeader: s.clientHeader,
-		warnings:     s.warnings,
-		origins:      slices.Clone(s.origins),
+		byName:  map[string]*Rule{},
+		methods: map[string]bool{},
+		proxies: clientaddr.Proxies{Header: s.clientHeader, Warnings: s.warnings},
+		origins: slices.Clone(s.origins),
 	}
 	for _, p := range s.trusted {
-		set.trusted.add(p, true)
+		set.proxies.Trusted.Add(p, true)
 	}
 	return set
 }
@@ -158,9 +157,6 @@ func (r *Rule) Matches(yield func(*Match) bool) {
 		}
 	}
 }
-
-// Empty is a set with no rules, and with what the options say.
-func Empty(options ...Option) *Set { return newSettings(options).newSet() }
 
 // FromLimiter is a set of one rule, which puts every request to the limiter by its
 // client's address.
@@ -212,8 +208,8 @@ func (s *Set) Rule(name string) (*Rule, error) {
 // Has reports whether there is a rule with that name.
 func (s *Set) Has(name string) bool { return s.byName[name] != nil }
 
-// Exempt are the clients that no rule applies to.
-func (s *Set) Exempt() []netip.Prefix { return s.exempt.list() }
+// Origins are the web pages that may read a refusal.
+func (s *Set) Origins() []string { return slices.Clone(s.origins) }
 
-// TrustedProxies are those that are believed about the client.
-func (s *Set) TrustedProxies() []netip.Prefix { return s.trusted.list() }
+// ListsOrigin reports whether an origin, or "*" itself, is one of [Set.Origins].
+func (s *Set) ListsOrigin(origin string) bool { return slices.Contains(s.origins, origin) }

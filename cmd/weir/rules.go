@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/weir-go/weir"
+	"github.com/weir-go/weir/internal/request"
 	"github.com/weir-go/weir/rules"
 )
 
@@ -50,7 +51,7 @@ func (f *ruleFlags) options() ([]rules.Option, error) {
 		options = append(options, rules.ClientHeader(name))
 	}
 	for _, text := range f.origins {
-		origin, err := rules.ParseOrigin(text)
+		origin, err := request.ParseOrigin(text)
 		if err != nil {
 			return nil, fmt.Errorf("--cors-origins: %w", err)
 		}

@@ -8,7 +8,6 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
-	"time"
 
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc/codes"
@@ -17,7 +16,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/weir-go/weir"
-	"github.com/weir-go/weir/internal/gate"
+	"github.com/weir-go/weir/internal/roundup"
 )
 
 // PushbackKey is the trailer that gRPC's own retries obey.
@@ -50,7 +49,7 @@ func Refusal(d weir.Decision) *status.Status {
 
 // Pushback is the value of [PushbackKey] for a refusal.
 func Pushback(d weir.Decision) string {
-	wait := gate.RoundUp(d.RetryAfter, time.Millisecond)
+	wait := roundup.Millis(d.RetryAfter)
 	if wait > math.MaxInt32 {
 		return "-1" // which means: do not retry
 	}

@@ -166,7 +166,7 @@ func (r *reader) route(values [][]byte) (uint32, error) {
 	}
 	claimed, client := len(r.text), ""
 	if !r.ByKey {
-		client = r.Rules.ClientKey(r.request.Peer, r.attributes.hops)
+		client = r.Rules.ClientKey(r.request.Peer, r.attributes.Values(r.Rules.ClientHeader()))
 	}
 	if !r.byValues {
 		r.text = appendText(r.text, client)

@@ -9,7 +9,7 @@ import (
 
 	"github.com/weir-go/weir"
 	"github.com/weir-go/weir/cmd/weir/internal/explain"
-	"github.com/weir-go/weir/internal/gate"
+	"github.com/weir-go/weir/internal/roundup"
 )
 
 // subjectTally is written by the one goroutine that has the subject's tape.
@@ -119,9 +119,9 @@ type decisionLine struct {
 }
 
 func (p *player) decisionLine(e *event, claims []claim, d *weir.Decision) *decisionLine {
-	line := &decisionLine{Time: utc(e.time), Allowed: d.Allowed, Delay: gate.RoundUp(d.Delay, time.Millisecond)}
+	line := &decisionLine{Time: utc(e.time), Allowed: d.Allowed, Delay: roundup.Millis(d.Delay)}
 	if d.RetryAfter != weir.Never {
-		line.RetryAfter = new(gate.RoundUp(d.RetryAfter, time.Millisecond))
+		line.RetryAfter = new(roundup.Millis(d.RetryAfter))
 	}
 	for i, c := range p.claims {
 		if c.Limiter.Name() == d.Name() {

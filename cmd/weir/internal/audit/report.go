@@ -10,7 +10,7 @@ import (
 	"github.com/weir-go/weir"
 	"github.com/weir-go/weir/cmd/weir/internal/accesslog"
 	"github.com/weir-go/weir/cmd/weir/internal/explain"
-	"github.com/weir-go/weir/internal/gate"
+	"github.com/weir-go/weir/internal/roundup"
 )
 
 // Report is the result of a replay. Its keys are masked where they may be secrets.
@@ -144,7 +144,7 @@ func (a *audit) summarise(ctx context.Context, o *outcome, subjects []subjectTal
 		}
 		if tally.delayed > 0 {
 			mean := time.Duration(tally.delay / float64(tally.delayed))
-			report.Queue = &Queue{tally.delayed, gate.RoundUp(mean, time.Millisecond), gate.RoundUp(tally.longest, time.Millisecond)}
+			report.Queue = &Queue{tally.delayed, roundup.Millis(mean), roundup.Millis(tally.longest)}
 		}
 		report.MostRefused = []Client{}
 		for _, s := range most[i] {

@@ -8,7 +8,7 @@ import (
 	rlspb "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 	"google.golang.org/protobuf/encoding/protojson"
 
-	"github.com/weir-go/weir/internal/gate"
+	"github.com/weir-go/weir/internal/lograte"
 )
 
 const maxJSONBody = 256 << 10
@@ -16,7 +16,7 @@ const maxJSONBody = 256 << 10
 // JSON is the service at /json. As there, every failure is a 400 with a fixed body,
 // so the cause goes to the log.
 func (s *Service) JSON() http.Handler {
-	var complaints gate.EverySecond
+	var complaints lograte.EverySecond
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var request rlspb.RateLimitRequest
 		var response *rlspb.RateLimitResponse

@@ -12,7 +12,7 @@ import (
 	"google.golang.org/protobuf/types/known/structpb"
 
 	"github.com/weir-go/weir"
-	"github.com/weir-go/weir/internal/gate"
+	"github.com/weir-go/weir/internal/roundup"
 )
 
 // statusRoom is a status and what it points to, so that all take one allocation.
@@ -38,8 +38,8 @@ func (d *descriptor) fill(room *statusRoom) *rlspb.RateLimitResponse_DescriptorS
 	describe(&room.limit, d.shown().Limit())
 	status.CurrentLimit, status.DurationUntilReset, room.limit.Name = &room.limit, &room.reset, d.limit.name
 	// Envoy drops fractions of a second.
-	if room.reset.Seconds = gate.RoundUp(d.shown().RefillAfter, time.Second); d.wait() != weir.Never {
-		room.reset.Seconds = gate.RoundUp(d.wait(), time.Second)
+	if room.reset.Seconds = roundup.Seconds(d.shown().RefillAfter); d.wait() != weir.Never {
+		room.reset.Seconds = roundup.Seconds(d.wait())
 	}
 	if d.metered() {
 		room.limit.RequestsPerUnit = 0
@@ -75,7 +75,7 @@ func (s *Service) reply(request *rlspb.RateLimitRequest, descriptors []descripto
 	if refused && !s.options.Shadow {
 		response.OverallCode = rlspb.RateLimitResponse_OVER_LIMIT
 		if wait := s.retryAfter(descriptors); wait != weir.Never {
-			add("Retry-After", gate.RoundUp(wait, time.Second))
+			add("Retry-After", roundup.Seconds(wait))
 		}
 	}
 	if s.options.Metadata {

@@ -86,7 +86,7 @@ func neverNote(l *weir.Limiter, cost int64) string {
 // Request writes the claims that a request would make.
 func Request(w io.Writer, set *rules.Set, r *rules.Request) {
 	claims := set.Claims(nil, r)
-	fmt.Fprintf(w, "The client is %s. The request meets %s.\n", Text(set.Client(r.Peer, r.Header)), Count(int64(len(claims)), "rule"))
+	fmt.Fprintf(w, "The client is %s. The request meets %s.\n", Text(set.ClientKey(r.Peer, r.HeaderValues(set.ClientHeader()))), Count(int64(len(claims)), "rule"))
 	if len(claims) == 0 {
 		fmt.Fprintln(w, "  No rule matches it, or its client is exempt, or its key is unlimited.")
 	}

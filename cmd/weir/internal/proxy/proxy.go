@@ -16,7 +16,7 @@ import (
 	"github.com/weir-go/weir"
 	"github.com/weir-go/weir/httplimit"
 	"github.com/weir-go/weir/internal/buffers"
-	"github.com/weir-go/weir/internal/gate"
+	"github.com/weir-go/weir/internal/lograte"
 	"github.com/weir-go/weir/rules"
 )
 
@@ -29,7 +29,7 @@ type Proxy struct {
 	upstream *upstream
 	rules    rules.Source
 	headers  httplimit.Headers
-	failures gate.EverySecond
+	failures lograte.EverySecond
 	debugLog *log.Logger
 }
 

@@ -4,11 +4,10 @@ import (
 	"net/http"
 	"regexp"
 	"strconv"
-	"time"
 
 	"github.com/weir-go/weir"
 	"github.com/weir-go/weir/httplimit"
-	"github.com/weir-go/weir/internal/gate"
+	"github.com/weir-go/weir/internal/roundup"
 )
 
 // families are the older quota headers, which come in threes: Limit, Remaining and Reset.
@@ -64,10 +63,10 @@ func statesAtMost(h http.Header, most int64) bool {
 // Reset stays an instant or a wait, whichever it was.
 func restate(h http.Header, prefix string, d weir.Decision) {
 	const earliestInstant = 1e9 // as a wait, this would be 31 years
-	reset := gate.RoundUp(d.RefillAfter, time.Second)
+	reset := roundup.Seconds(d.RefillAfter)
 	statedReset, _ := strconv.ParseFloat(h.Get(prefix+"Reset"), 64)
 	if statedReset >= earliestInstant {
-		reset = gate.ResetTime(d)
+		reset = roundup.Unix(d.Time().Add(d.RefillAfter))
 	}
 	for _, name := range []string{"Used", "Reset-After"} {
 		h.Del(prefix + name)

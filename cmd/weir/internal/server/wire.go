@@ -6,12 +6,11 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/weir-go/weir"
-	"github.com/weir-go/weir/internal/gate"
+	"github.com/weir-go/weir/internal/roundup"
 )
 
 // This file is the JSON of docs/openapi.yaml. It does without encoding/json, whose
@@ -117,9 +116,9 @@ func (v *Verdict) append(b []byte) []byte {
 	if b = append(b, `,"retry_after_ms":`...); v.RetryAfter == weir.Never {
 		b = fmt.Appendf(b, `null,"reason":"the cost can never fit: the limit allows at most %d at once"`, v.Limit().Burst())
 	} else {
-		b = strconv.AppendInt(b, gate.RoundUp(v.RetryAfter, time.Millisecond), 10)
+		b = strconv.AppendInt(b, roundup.Millis(v.RetryAfter), 10)
 	}
-	b = strconv.AppendInt(append(b, `,"delay_ms":`...), gate.RoundUp(v.Delay, time.Millisecond), 10)
+	b = strconv.AppendInt(append(b, `,"delay_ms":`...), roundup.Millis(v.Delay), 10)
 	b = strconv.AppendBool(append(b, `,"degraded":`...), v.Degraded)
 	if v.Name() != "" {
 		b = gjson.AppendJSONString(append(b, `,"rule":`...), v.Name())

@@ -1,9 +1,8 @@
-package rules
+package request
 
 import (
 	"fmt"
 	"net/url"
-	"slices"
 	"strings"
 )
 
@@ -23,9 +22,3 @@ func ParseOrigin(text string) (string, error) {
 	defaultPort := map[string]string{"http": ":80", "https": ":443"}[u.Scheme]
 	return strings.TrimSuffix(origin, defaultPort), nil
 }
-
-// Origins are the web pages that may read a refusal.
-func (s *Set) Origins() []string { return slices.Clone(s.origins) }
-
-// ListsOrigin reports whether an origin, or [AnyOrigin] itself, is one of [Set.Origins].
-func (s *Set) ListsOrigin(origin string) bool { return slices.Contains(s.origins, origin) }

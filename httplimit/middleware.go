@@ -1,0 +1,110 @@
+package httplimit
+
+import (
+	"errors"
+	"net/http"
+
+	"github.com/weir-go/weir"
+	"github.com/weir-go/weir/internal/admit"
+	"github.com/weir-go/weir/internal/clientaddr"
+	"github.com/weir-go/weir/internal/request"
+)
+
+type middleware struct {
+	gate      admit.Gate
+	addClaims func(*admit.Ticket, *http.Request)
+	describe  func(*http.Request) request.Request
+	rules     func() Rules // nil without a rule file
+	proxies   clientaddr.Proxies
+
+	inContext bool
+	headers   Headers
+	origins   []string
+	refuse    func(http.ResponseWriter, *http.Request, weir.Decision)
+	fail      func(http.ResponseWriter, *http.Request, error)
+}
+
+func newMiddleware(options []Option) *middleware {
+	m := &middleware{
+		gate:     admit.Gate{Holds: true, OnError: admit.LogError},
+		describe: Describe,
+		proxies:  clientaddr.Proxies{Warnings: new(clientaddr.Warnings)},
+		headers:  IETF,
+		refuse:   Refuse,
+		fail:     unavailable,
+	}
+	for _, option := range options {
+		option(m)
+	}
+	if m.gate.OnDecision == nil {
+		m.gate.OnDecision = admit.LogShadows
+	}
+	return m
+}
+
+func (m *middleware) wrap(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		ticket := m.gate.Open(r.Context())
+		defer ticket.Close()
+		m.addClaims(ticket, r)
+		inner := r
+		err := ticket.Decide()
+		if ticket.Queued() {
+			inner, err = awaitTurn(ticket, r)
+		}
+		if err != nil {
+			m.sendError(w, r, err)
+			return
+		}
+
+		m.headers.set(w.Header(), &ticket.Decision)
+		if !ticket.Decision.Allowed {
+			m.sendRefusal(w, inner, ticket.Decision)
+			return
+		}
+		if m.inContext {
+			inner = inner.WithContext(ticket.Context())
+		}
+		next.ServeHTTP(w, inner)
+		copyBack(r, inner)
+	})
+}
+
+// awaitTurn returns the request to go on with, whose body may have been read ahead.
+func awaitTurn(ticket *admit.Ticket, r *http.Request) (*http.Request, error) {
+	if !needsReadAhead(r) {
+		return r, ticket.AwaitTurn()
+	}
+	body := startReadAhead(r)
+	defer body.stop()
+	return body.copy, ticket.AwaitTurn()
+}
+
+// copyBack is for a handler that saw a copy of the request. Middleware further out reads the
+// route that a ServeMux chose, and the server removes the temporary files of a form.
+func copyBack(original, inner *http.Request) {
+	if inner.Pattern != original.Pattern {
+		original.Pattern = inner.Pattern
+	}
+	if inner.MultipartForm != original.MultipartForm {
+		original.MultipartForm = inner.MultipartForm
+	}
+}
+
+func (m *middleware) sendRefusal(w http.ResponseWriter, r *http.Request, d weir.Decision) {
+	m.shareRefusal(w.Header(), r)
+	if m.isListedPreflight(r) {
+		approvePreflight(w, r)
+		return
+	}
+	m.refuse(w, r, d)
+}
+
+func (m *middleware) sendError(w http.ResponseWriter, r *http.Request, err error) {
+	m.shareRefusal(w.Header(), r)
+	if errors.Is(err, weir.ErrTwoQueues) { // such as by a path with two readings
+		problem{Status: http.StatusBadRequest, Detail: "The request meets two queues, and can wait in only one."}.write(w)
+		return
+	}
+	m.fail(w, r, err)
+}

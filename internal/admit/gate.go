@@ -1,0 +1,100 @@
+// Package admit is the one way of a request, from its attributes to its outcome. The HTTP
+// middleware, the gRPC interceptors, the proxy, the JSON API, Envoy's service, the audit and
+// the retrying client all take it:
+//
+//	ticket := gate.Open(ctx)
+//	defer ticket.Close()
+//	ticket.Request = …       // the attributes
+//	ticket.Match(rules)      // or append to ticket.Claims
+//	err := ticket.Decide()   // then ticket.AwaitTurn(), if the gate holds requests
+//	… do the work, if ticket.Decision.Allowed …
+//	ticket.Finish(outcome)
+//
+// What an interface adds is its own protocol: how to read the attributes, how to word a
+// refusal, and what it can see of the outcome.
+package admit
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/weir-go/weir"
+	"github.com/weir-go/weir/internal/lograte"
+	"github.com/weir-go/weir/internal/request"
+)
+
+// Rules turn a request's attributes into claims. A *rules.Set is one.
+type Rules interface {
+	// Claims appends a claim for each rule that the request meets.
+	Claims(claims []weir.Claim, r *request.Request) []weir.Claim
+	// Has reports whether there is a rule with that name.
+	Has(name string) bool
+}
+
+// Observer sees a request's final decision, with each claim's own beside it. It must not
+// keep the slices.
+type Observer func(ctx context.Context, claims []weir.Claim, each []weir.Decision, all weir.Decision)
+
+// Outcome is how an allowed request ended. An interface leaves out what it cannot see.
+type Outcome struct {
+	Status   int           // of the HTTP response
+	Cost     *int64        // the actual cost, to which all claims are settled
+	Duration time.Duration // from the decision to the end
+}
+
+// Gate is how one interface admits its requests. The zero value decides, and does nothing
+// else. It is safe for concurrent use once its fields are set.
+type Gate struct {
+	// Holds says that a request waits here for its turn in a leaky bucket. Otherwise the
+	// decision tells the caller how long to wait.
+	Holds bool
+
+	OnDecision Observer
+	OnError    func(ctx context.Context, err error)
+	OnFinish   func(t *Ticket, outcome Outcome)
+}
+
+var tickets = sync.Pool{New: func() any { return newTicket() }}
+
+// Open returns a ticket with no claims yet.
+func (g *Gate) Open(ctx context.Context) *Ticket {
+	t := tickets.Get().(*Ticket)
+	t.gate = g
+	t.parent = ctx
+	return t
+}
+
+// Resume returns the ticket of a claim that was charged earlier, perhaps by another process,
+// so that it can be finished. The token is from [Ticket.Token].
+func (g *Gate) Resume(ctx context.Context, limiter *weir.Limiter, key, token string) (*Ticket, error) {
+	decision, estimate, err := limiter.ParseToken(token, key)
+	if err != nil {
+		return nil, err
+	}
+	t := g.Open(ctx)
+	t.Claims = append(t.Claims, limiter.Claim(key, estimate))
+	t.Each = append(t.Each, decision)
+	t.Decision = decision
+	t.state = running
+	return t, nil
+}
+
+var errorLog, shadowLog lograte.EverySecond
+
+// LogError is an OnError that logs why there was no decision.
+func LogError(_ context.Context, err error) {
+	if errorLog.Due() {
+		slog.Error("a rate limit could not be decided, so the request fails", "cause", err)
+	}
+}
+
+// LogShadows is an [Observer] that logs what shadow rules would refuse.
+func LogShadows(_ context.Context, claims []weir.Claim, each []weir.Decision, all weir.Decision) {
+	for i := range claims {
+		if ResultOf(&claims[i], &each[i], &all) == ShadowRefused && shadowLog.Due() {
+			slog.Info("a shadow rule would have refused a request", "rule", each[i].Name(), "limit", each[i].Limit())
+		}
+	}
+}

@@ -1,0 +1,76 @@
+package admit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/weir-go/weir"
+)
+
+// Settle corrects the cost of the named limiters' claims, or with no names of all, on every
+// ticket of the context. It settles nothing if a name is unknown to all of them.
+func Settle(ctx context.Context, actual int64, names []string) error {
+	var nested []*Ticket
+	for t := From(ctx); t != nil; t = From(t.parent) {
+		nested = append(nested, t)
+	}
+	return settleNamed(nested, actual, names)
+}
+
+// Settle is [Settle] for one ticket. It may be called again with a later figure.
+func (t *Ticket) Settle(actual int64, names []string) error {
+	return settleNamed([]*Ticket{t}, actual, names)
+}
+
+func settleNamed(tickets []*Ticket, actual int64, names []string) error {
+	for _, name := range names {
+		if !slices.ContainsFunc(tickets, func(t *Ticket) bool { return t.knows(name) }) {
+			return fmt.Errorf("weir: nothing was settled, as the request has met no limiter or rule named %q", name)
+		}
+	}
+	var errs []error
+	for _, t := range tickets {
+		for i, claim := range t.Claims {
+			if len(names) == 0 || slices.Contains(names, claim.Limiter.Name()) {
+				errs = append(errs, t.SettleClaim(i, actual))
+			}
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// knows reports whether it is no mistake to settle under a name. The request need not have a
+// claim under it: its client may be exempt, or the rule may not have matched.
+func (t *Ticket) knows(name string) bool {
+	if t.rules != nil {
+		return t.rules.Has(name)
+	}
+	if len(t.Claims) == 0 {
+		return true // a program's own function has spared the request, so no name can be checked
+	}
+	return slices.ContainsFunc(t.Claims, func(c weir.Claim) bool { return c.Limiter.Name() == name })
+}
+
+// CapCosts settles to most each claim that costs more.
+func (t *Ticket) CapCosts(most int64) error {
+	var errs []error
+	for i, claim := range t.Claims {
+		if claim.Cost > most {
+			errs = append(errs, t.SettleClaim(i, most))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// SettleClaim corrects the cost of one claim.
+func (t *Ticket) SettleClaim(claim int, actual int64) error {
+	c := &t.Claims[claim]
+	ctx := context.WithoutCancel(t.parent) // the work was done, whether or not its client has waited for it
+	err := c.Limiter.Settle(ctx, t.Each[claim], c.Key, c.Cost, actual)
+	if actual >= 0 {
+		c.Cost = actual
+	}
+	return err
+}
