@@ -39,7 +39,8 @@ func BenchmarkQuota(b *testing.B) {
 			b.Run(server.name+"/"+c.name, func(b *testing.B) {
 				var refusals atomic.Int64
 				refuse := httplimit.OnRefusal(func(w http.ResponseWriter, _ *http.Request, _ weir.Decision) {
-					if refusals.Add(1); server.headers == httplimit.NoHeaders {
+					refusals.Add(1)
+					if server.headers == httplimit.NoHeaders {
 						w.Header().Del("Retry-After")
 					}
 					w.WriteHeader(http.StatusTooManyRequests)

@@ -1,206 +1,208 @@
 package retry
 
 import (
-	"math"
 	"net/http"
-	"strconv"
 	"strings"
 	"time"
-
-	"github.com/weir-go/weir"
 )
 
-// quotaHeaders pair what is left with when there will be more. The form of a reset
-// tells its meaning: see clock.reset. Names are in canonical case.
-var quotaHeaders = []struct {
+// quotaHeaders are one vendor's way to state one quota. Names are in canonical case.
+type quotaHeaders struct {
 	remaining string
+	limit     string
 	resets    []string // best first
-	// If the reset is when a bucket is full again, this has the bucket's size.
-	size string
-}{
-	{"X-Ratelimit-Remaining", []string{"X-Ratelimit-Reset-After", "X-Ratelimit-Reset"}, ""},                  // GitHub, Discord, Reddit, Envoy
-	{"X-Rate-Limit-Remaining", []string{"X-Rate-Limit-Reset"}, ""},                                           // X
-	{"Ratelimit-Remaining", []string{"Ratelimit-Reset"}, ""},                                                 // IETF to draft 6
-	{"X-Ratelimit-Remaining-Requests", []string{"X-Ratelimit-Reset-Requests"}, "X-Ratelimit-Limit-Requests"}, // OpenAI
-	{"X-Ratelimit-Remaining-Tokens", []string{"X-Ratelimit-Reset-Tokens"}, "X-Ratelimit-Limit-Tokens"},
-	{"Anthropic-Ratelimit-Requests-Remaining", []string{"Anthropic-Ratelimit-Requests-Reset"}, "Anthropic-Ratelimit-Requests-Limit"},
-	{"Anthropic-Ratelimit-Tokens-Remaining", []string{"Anthropic-Ratelimit-Tokens-Reset"}, "Anthropic-Ratelimit-Tokens-Limit"},
-	{"Anthropic-Ratelimit-Input-Tokens-Remaining", []string{"Anthropic-Ratelimit-Input-Tokens-Reset"}, "Anthropic-Ratelimit-Input-Tokens-Limit"},
-	{"Anthropic-Ratelimit-Output-Tokens-Remaining", []string{"Anthropic-Ratelimit-Output-Tokens-Reset"}, "Anthropic-Ratelimit-Output-Tokens-Limit"},
-	{"X-Shopify-Shop-Api-Call-Limit", nil, ""}, // used/capacity
+	covers    coverage
 }
 
-// credentialHeaders tell one account's quota from another's.
-var credentialHeaders = []string{"Authorization", "X-Api-Key", "Api-Key", "X-Goog-Api-Key", "X-Auth-Token", "Private-Token", "X-Shopify-Access-Token"}
+// coverage is what a quota in a certain style of header usually applies to.
+type coverage uint8
 
-// quota is the tightest one that a response states.
+const (
+	allEndpoints coverage = iota
+	oneEndpoint
+	oneModel // a bucket that refills steadily, whose reset is when it is full
+)
+
+var knownQuotaHeaders = []quotaHeaders{
+	// GitHub, Discord, Reddit and Envoy
+	{"X-Ratelimit-Remaining", "X-Ratelimit-Limit", []string{"X-Ratelimit-Reset-After", "X-Ratelimit-Reset"}, allEndpoints},
+	// X
+	{"X-Rate-Limit-Remaining", "X-Rate-Limit-Limit", []string{"X-Rate-Limit-Reset"}, oneEndpoint},
+	// The IETF's drafts up to the sixth
+	{"Ratelimit-Remaining", "Ratelimit-Limit", []string{"Ratelimit-Reset"}, allEndpoints},
+	// Shopify, as used/capacity
+	{"X-Shopify-Shop-Api-Call-Limit", "", nil, allEndpoints},
+	openAIHeaders("Requests"),
+	openAIHeaders("Tokens"),
+	anthropicHeaders("Requests"),
+	anthropicHeaders("Tokens"),
+	anthropicHeaders("Input-Tokens"),
+	anthropicHeaders("Output-Tokens"),
+}
+
+func openAIHeaders(unit string) quotaHeaders {
+	return quotaHeaders{"X-Ratelimit-Remaining-" + unit, "X-Ratelimit-Limit-" + unit, []string{"X-Ratelimit-Reset-" + unit}, oneModel}
+}
+
+func anthropicHeaders(unit string) quotaHeaders {
+	prefix := "Anthropic-Ratelimit-" + unit
+	return quotaHeaders{prefix + "-Remaining", prefix + "-Limit", []string{prefix + "-Reset"}, oneModel}
+}
+
+// quota is what a response says is left. Tokens count as requests, since each request
+// takes at least one.
 type quota struct {
 	known     bool
 	remaining int64
-	reset     time.Duration // 0 if it is not known
-	coarse    bool          // the reset was a time in whole seconds
+	reset     time.Duration // until there is more; 0 if that is not known
+	coarse    bool          // the reset was a time in whole seconds, and may have been rounded up
 }
 
-func first(h http.Header, name string) string {
-	if values := h[name]; len(values) > 0 {
-		return strings.TrimSpace(values[0])
+func (q quota) spent() bool { return q.known && q.remaining == 0 }
+
+// tighter is the quota with less left or, if they have as much, the later reset.
+func tighter(a, b quota) quota {
+	switch {
+	case !b.known:
+		return a
+	case !a.known, b.remaining < a.remaining:
+		return b
+	case b.remaining == a.remaining && b.reset > a.reset:
+		return b
+	default:
+		return a
 	}
-	return ""
 }
 
-// number reads one that is not negative. It is strict, as ParseFloat takes "NaN".
-func number(text string) (float64, bool) {
-	if text == "" || text[0]-'0' > 9 || strings.ContainsAny(text, "xX_") {
-		return 0, false
-	}
-	n, err := strconv.ParseFloat(text, 64)
-	return n, err == nil || math.IsInf(n, 1)
+// responseHead reads what a response's headers say about limits.
+type responseHead struct {
+	header   http.Header
+	received time.Time
+	// refusing is set if the status can be a refusal. Its waits are then read so that
+	// they may be too long, but are never too short.
+	refusing bool
 }
 
-func duration(n float64, unit time.Duration) time.Duration {
-	if n *= float64(unit); n < 9e18 {
-		return time.Duration(math.Ceil(n))
+func (h responseHead) first(name string) string { return firstValue(h.header, name) }
+
+// firstValue is Header.Get for a name that is already canonical, without its cost.
+func firstValue(header http.Header, name string) string {
+	values := header[name]
+	if len(values) == 0 {
+		return ""
 	}
-	return weir.Never
+	return strings.TrimSpace(values[0])
 }
 
-// clock places a server's times by its Date header, so that ours need not be right.
-type clock struct {
-	header http.Header
-	now    time.Time
-	// exact uses our clock where it agrees with Date, which has only whole seconds.
-	// Without it a wait may be up to a second too long, but is never too short.
-	exact bool
-}
-
-func (c clock) until(t time.Time) time.Duration {
-	date, err := http.ParseTime(first(c.header, "Date"))
-	if ahead := c.now.Sub(date); err != nil || c.exact && ahead >= 0 && ahead < time.Second {
-		date = c.now
-	}
-	return max(t.Sub(date), 0)
-}
-
-// reset reads a delay in seconds, an epoch time in seconds or milliseconds, a
-// duration such as 6m0s, or a date.
-func (c clock) reset(text string) (wait time.Duration, coarse bool) {
-	if n, ok := number(text); ok && (n < 1e9 || n > 9e12) {
-		return duration(n, time.Second), false
-	} else if ok && n < 1e12 {
-		return c.until(time.UnixMicro(int64(math.Ceil(n * 1e6)))), n == math.Trunc(n)
-	} else if ok {
-		return c.until(time.UnixMilli(int64(n))), false
-	}
-	if d, err := time.ParseDuration(text); err == nil {
-		return max(d, 0), false
-	}
-	t, err := time.Parse(time.RFC3339, text)
-	if err != nil {
-		t, err = http.ParseTime(text)
-	}
-	if err != nil {
-		return 0, false
-	}
-	return c.until(t), t.Nanosecond() == 0
-}
-
-// retryAfter is 0 if the response does not say.
-func (c clock) retryAfter() time.Duration {
+// retryAfter is the wait that the response asks for, and whether it names one.
+func (h responseHead) retryAfter() (time.Duration, bool) {
 	for _, name := range [...]string{"Retry-After-Ms", "X-Ms-Retry-After-Ms"} {
-		if n, ok := number(first(c.header, name)); ok {
-			return duration(n, time.Millisecond)
+		wait, ok := parseDelay(h.first(name), time.Millisecond)
+		if ok {
+			return wait, true
 		}
 	}
-	text := first(c.header, "Retry-After")
-	if n, ok := number(text); ok {
-		return duration(n, time.Second)
-	} else if t, err := http.ParseTime(text); err == nil {
-		return c.until(t)
+	text := h.first("Retry-After")
+	wait, ok := parseDelay(text, time.Second)
+	if ok {
+		return wait, true
 	}
-	return 0
+	date, err := http.ParseTime(text)
+	if err != nil {
+		return 0, false
+	}
+	return h.until(date), true
 }
 
-func (c clock) quota() (q quota) {
-	if age := first(c.header, "Age"); age != "" && age != "0" { // a cache's copy is out of date
-		return q
-	}
-	for i := range quotaHeaders {
-		h := &quotaHeaders[i]
-		if text := first(c.header, h.remaining); text != "" {
-			reset := ""
-			for j := 0; j < len(h.resets) && reset == ""; j++ {
-				reset = first(c.header, h.resets[j])
-			}
-			c.tighten(&q, text, reset, first(c.header, h.size))
-		}
-	}
-	for _, line := range c.header["Ratelimit"] {
-		c.tightenByIETF(&q, line)
-	}
-	return q
+// isGlobalLimit recognises Discord's limit on a whole account.
+func (h responseHead) isGlobalLimit() bool {
+	return strings.EqualFold(h.first("X-Ratelimit-Global"), "true") || h.first("X-Ratelimit-Scope") == "global"
 }
 
-// tighten counts tokens as requests: each request takes at least one.
-func (c clock) tighten(q *quota, remaining, reset, size string) {
-	used, capacity, isFraction := strings.Cut(remaining, "/")
-	n, ok := number(used)
-	if isFraction {
-		whole, wholeOK := number(capacity)
-		n, ok = max(min(whole, 1e15)-n, 0), ok && wholeOK
+// quota is the tightest one that the response states, and the server's name for it.
+func (h responseHead) quota() (quota, label) {
+	age := h.first("Age")
+	fromCache := age != "" && age != "0"
+	if fromCache || h.first("X-From-Cache") != "" {
+		return quota{}, label{}
 	}
-	next := quota{known: true, remaining: int64(min(n, 1e15))}
-	if !ok || q.known && next.remaining > q.remaining {
-		return
-	}
-	if reset != "" {
-		next.reset, next.coarse = c.reset(reset)
-	}
-	if whole, ok := number(size); ok && c.exact && whole > n {
-		// A request need not wait for a full bucket. A twentieth holds a fair batch, or a prompt.
-		next.reset, next.coarse = time.Duration(float64(next.reset/2)*min(max(whole/20, 1)/(whole-n), 1))*2, false
-	}
-	if !q.known || next.remaining < q.remaining || next.reset > q.reset {
-		*q = next
-	}
-}
 
-// tightenByIETF reads both forms of the RateLimit field:
-//
-//	"second";r=0;t=1, "day";r=812;t=30000
-//	limit=10, remaining=4, reset=7
-func (c clock) tightenByIETF(q *quota, line string) {
-	var remaining, reset string
-	for line != "" {
-		if line = strings.TrimLeft(line, " ;,"); strings.HasPrefix(line, `"`) { // a name starts the next policy
-			c.tighten(q, remaining, reset, "")
-			remaining, reset, line = "", "", afterQuoted(line)
+	tightest, name := h.ietfQuota()
+	for i := range knownQuotaHeaders {
+		names := &knownQuotaHeaders[i]
+		remaining := h.first(names.remaining)
+		if remaining == "" {
 			continue
 		}
-		end := strings.IndexAny(line, `;,"`)
-		if end < 0 {
-			end = len(line)
+		stated := h.parseQuota(remaining, h.firstOf(names.resets))
+		limit := h.first(names.limit)
+		switch {
+		case names.covers == oneModel:
+			name = label{convention: byModel}
+			stated = h.untilBatch(stated, limit)
+		case limit != "" && name.convention == undivided:
+			// Limits of different sizes are different policies, even if they have no names.
+			name = label{convention: byPolicy, name: hashOf(limit), likelyCommon: names.covers == allEndpoints}
 		}
-		switch name, value, _ := strings.Cut(strings.TrimSpace(line[:end]), "="); name {
-		case "r", "remaining":
-			remaining = value
-		case "t", "reset":
-			reset = value
-		}
-		if line = line[end:]; strings.HasPrefix(line, `"`) { // a parameter's text
-			line = afterQuoted(line)
-		}
+		tightest = tighter(tightest, stated)
 	}
-	c.tighten(q, remaining, reset, "")
+
+	resource := h.first("X-Ratelimit-Resource")
+	if resource != "" {
+		tightest.coarse = false // GitHub's windows are long, and it bans those who come early
+		return tightest, label{convention: byResource, name: hashOf(resource)}
+	}
+	bucket := h.first("X-Ratelimit-Bucket")
+	if bucket != "" {
+		return tightest, label{convention: byBucket, name: hashOf(bucket)}
+	}
+	return tightest, name
 }
 
-func afterQuoted(text string) string {
-	for i := 1; i < len(text); i++ {
-		switch text[i] {
-		case '\\':
-			i++
-		case '"':
-			return text[i+1:]
+func (h responseHead) firstOf(names []string) string {
+	for _, name := range names {
+		value := h.first(name)
+		if value != "" {
+			return value
 		}
 	}
 	return ""
+}
+
+// parseQuota reads what is left, as a number or as used/capacity, and its reset.
+func (h responseHead) parseQuota(remaining, reset string) quota {
+	const most = 1e15
+	before, after, isFraction := strings.Cut(remaining, "/")
+	left, ok := parseNumber(before)
+	if !ok {
+		return quota{}
+	}
+	if isFraction {
+		capacity, ok := parseNumber(after)
+		if !ok {
+			return quota{}
+		}
+		used := left
+		left = max(min(capacity, most)-used, 0)
+	}
+	stated := quota{known: true, remaining: int64(min(left, most))}
+	stated.reset, stated.coarse = h.parseReset(reset)
+	return stated
+}
+
+// untilBatch changes a bucket's reset from when it is full to when it holds enough to go
+// on: a twentieth, which is a fair batch or a prompt, or else what a minute brings.
+// An empty bucket of 60 that is full in a minute has 3 in three seconds.
+func (h responseHead) untilBatch(bucket quota, capacityText string) quota {
+	capacity, ok := parseNumber(capacityText)
+	missing := capacity - float64(bucket.remaining)
+	if h.refusing || !ok || missing < 1 {
+		return bucket
+	}
+	untilOne := float64(bucket.reset) / missing
+	untilTwentieth := float64(bucket.reset) * min(capacity/20, missing) / missing
+	wait := max(untilOne, min(untilTwentieth, float64(time.Minute)))
+	bucket.reset = toDuration(wait, time.Nanosecond)
+	bucket.coarse = false
+	return bucket
 }

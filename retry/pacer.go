@@ -1,128 +1,209 @@
 package retry
 
 import (
-	"container/list"
-	"context"
-	"fmt"
-	"math/rand/v2"
-	"sync"
+	"net/http"
 	"time"
 )
 
-// ErrPaused is matched by the error of a request that was not sent, because its
-// server had asked for a pause that lasts past its deadline. It matches
-// [context.DeadlineExceeded].
-var ErrPaused = fmt.Errorf("retry: the server's quota returns after the deadline: %w", context.DeadlineExceeded)
+// probeGap spaces the requests that go out to learn whether there is room, when the
+// answer to the one before is slow to come.
+const probeGap = 100 * time.Millisecond
 
-// pacer lines up the requests to one host with one credential.
+// staleAfter is how long a quota may go unused before others may well have spent it.
+const staleAfter = time.Minute
+
+// traffic counts a pacer's requests, which are numbered from 1 as they are sent.
+type traffic struct {
+	sent, done int64
+	lastSent   time.Time
+}
+
+func (t traffic) inFlight() int64 { return t.sent - t.done }
+
+// nextProbe is when a request may go that is not known to fit.
+func (t traffic) nextProbe() time.Time {
+	if t.inFlight() == 0 {
+		return time.Time{}
+	}
+	return t.lastSent.Add(probeGap)
+}
+
+// flight is a request that has been sent.
+type flight struct {
+	number     int64
+	doneBefore int64 // how many had their outcome when it left
+}
+
+// pacer queues the requests that count against one quota, and lets them go in order.
+// Each of its controllers names the earliest time for the next request, where the zero
+// time means at once, and the latest of those times holds. It has no lock or clock.
 type pacer struct {
-	budget *budget
-	users  int // guarded by the lock of the map that holds it
+	usage
+	traffic traffic
+	queue   callList
+	pause   pause
 
-	mu sync.Mutex
-	allowance
-	line list.List // of chan struct{}, which wakes a waiter
-
-	// Those that were held back leave over a tenth of the time that they were held.
-	spacing   time.Duration
-	spaced    int
-	notBefore time.Time
+	slowStart slowStart    // before the first answer
+	quota     quotaTracker // if the server states its quota
+	window    window       // if it only refuses
+	rounds    rounds       // how long to pause when it does
+	spread    spread       // after a wait
 }
 
-func wake(e *list.Element) {
-	if e != nil {
-		select {
-		case e.Value.(chan struct{}) <- struct{}{}:
-		default:
-		}
-	}
+// knownPause is the time before which the server is known to refuse.
+func (p *pacer) knownPause() pause {
+	known := p.pause
+	known.extend(pause{until: p.quota.spentUntil(p.traffic)})
+	return known
 }
 
-// acquire waits for a request's turn. If it has sat through so many rounds of
-// nothing but refusals, it goes as soon as the pause is over, and last is true.
-func (p *pacer) acquire(ctx context.Context, rounds int) (f flight, last bool, err error) {
-	now := time.Now()
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.line.Len() == 0 && !p.earliest(false).After(now) {
-		return p.send(now), false, nil
+// nextRoom is when the server should have room for c, unless an answer changes that.
+func (p *pacer) nextRoom(c *call) time.Time {
+	at := later(p.pause.until, c.account.pause.until)
+	if p.quota.known {
+		hasBacklog := p.queue.length > 1
+		return later(at, p.quota.nextSend(p.traffic, hasBacklog))
 	}
-
-	woken := make(chan struct{}, 1)
-	place, arrived, strikes := p.line.PushBack(woken), now, p.strikes
-	defer func() {
-		p.line.Remove(place)
-		wake(p.line.Front())
-	}()
-	var held time.Time // until when it was told to wait
-	for ; ; now = time.Now() {
-		at, first := p.earliest(p.line.Len() > 1), place == p.line.Front()
-		if strikes = min(strikes, p.strikes); last {
-			at = held
-		} else if last = p.strikes-strikes >= rounds; last {
-			at = p.pausedUntil.Add(rand.N(probeGap))
-			held = at
-		} else if first {
-			if at.Sub(now) > probeGap {
-				held = at
-			}
-			at = later(at, p.notBefore)
-		}
-		if (first || last) && !at.After(now) {
-			if !last {
-				p.space(now, held.Sub(arrived))
-			}
-			return p.send(now), last, nil
-		}
-		// While answers are outstanding, only a pause is certain.
-		if certain := p.pausedUntil; !inTime(ctx, certain.Sub(now)) || p.done == p.sent && !inTime(ctx, at.Sub(now)) {
-			return f, false, ErrPaused
-		}
-
-		var due <-chan time.Time
-		if first || last {
-			due = time.After(at.Sub(now))
-		}
-		p.mu.Unlock()
-		select {
-		case <-ctx.Done():
-		case <-woken:
-		case <-due:
-		}
-		p.mu.Lock()
-		if err := ctx.Err(); err != nil {
-			return f, false, err
-		}
-	}
+	return later(at, p.window.nextSend(p.traffic))
 }
 
-// space sets when the next in line may follow. It needs p.mu.
-func (p *pacer) space(now time.Time, held time.Duration) {
-	const widest = 2 * time.Second
-	if held > 0 {
-		p.spaced = p.line.Len() - 1
-		p.spacing = min(held/10, widest) / time.Duration(p.line.Len())
+// isClear reports whether a call can go without queueing.
+func (p *pacer) isClear(c *call, now time.Time) bool {
+	if p.queue.length > 0 || c.account.suspended > 0 {
+		return false
 	}
-	if p.spaced > 0 {
-		// Counting from the plan keeps late timers from adding up.
-		p.spaced, p.notBefore = p.spaced-1, later(p.notBefore, now.Add(-max(p.spacing, 2*time.Millisecond))).Add(rand.N(2*p.spacing+1))
+	return !p.nextRoom(c).After(now) && !p.slowStart.nextSend(p.traffic).After(now)
+}
+
+// turnOf is when a queued call may go. A call that has no turn waits to be woken.
+func (p *pacer) turnOf(c *call, now time.Time) (turn time.Time, hasTurn bool) {
+	if c.account.suspended > 0 {
+		return time.Time{}, false
+	}
+	room := p.nextRoom(c)
+	hurry, inHurry := p.slowStart.exemptFrom(c)
+	if c != p.queue.first() {
+		return later(room, hurry), inHurry
+	}
+
+	if room.Sub(now) > probeGap {
+		c.heldUntil = room
+	}
+	start := p.slowStart.nextSend(p.traffic)
+	if inHurry {
+		start = earlier(start, hurry)
+	}
+	return later(later(room, start), p.spread.notBefore), true
+}
+
+func (p *pacer) enqueue(c *call, now time.Time) {
+	c.state = queued
+	c.queuedAt = now
+	c.heldUntil = time.Time{}
+	p.queue.push(&c.inQueue, c)
+}
+
+func (p *pacer) dequeue(c *call) {
+	c.state = idle
+	p.queue.remove(&c.inQueue)
+	p.wakeFirst()
+}
+
+func (p *pacer) wakeFirst() {
+	first := p.queue.first()
+	if first != nil {
+		first.wake()
 	}
 }
 
-func (p *pacer) release(f flight, o *outcome, now time.Time, c *config) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	roundEnded := p.learn(f, o, now, c)
-	for e := p.line.Front(); e != nil; e = e.Next() {
-		if wake(e); !roundEnded {
-			break
-		}
+func (p *pacer) sendQueued(c *call, now time.Time) {
+	wasHeld := !c.heldUntil.IsZero() && !c.heldUntil.After(now)
+	if wasHeld {
+		p.spread.begin(c.heldUntil.Sub(c.queuedAt), p.queue.length)
+	}
+	p.spread.send(now)
+	p.dequeue(c)
+	p.send(c, now)
+}
+
+func (p *pacer) send(c *call, now time.Time) {
+	p.slowStart.send(p.traffic, now)
+	p.quota.send(p.traffic, now)
+	p.traffic.sent++
+	p.traffic.lastSent = now
+	c.state = inFlight
+	c.flight = flight{number: p.traffic.sent, doneBefore: p.traffic.done}
+}
+
+// withdraw ends a flight that tells nothing about this quota.
+func (p *pacer) withdraw(c *call) {
+	c.state = idle
+	p.traffic.done++
+	p.wakeFirst()
+}
+
+// adopt takes a call over from another pacer, in the state that it is in.
+func (p *pacer) adopt(c *call, now time.Time) {
+	former := c.pacer
+	c.pacer = p
+	c.stepsBefore = p.rounds.steps
+	switch c.state {
+	case queued:
+		former.dequeue(c)
+		p.enqueue(c, c.queuedAt)
+		c.wake()
+	case inFlight:
+		former.withdraw(c)
+		p.send(c, now)
+		c.flight.doneBefore = 0 // it left at some earlier time
+	case idle:
 	}
 }
 
-// paused is how long the server has asked everyone to wait.
-func (p *pacer) paused() time.Duration {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return max(time.Until(p.pausedUntil), 0)
+// expireIfIdle makes a quota start slowly again if what is known of it is old.
+func (p *pacer) expireIfIdle(now time.Time) {
+	unused := p.traffic.inFlight() == 0 && now.Sub(p.traffic.lastSent) > staleAfter
+	if unused && p.quota.known {
+		p.slowStart = slowStart{}
+		p.quota.stale = true
+	}
+}
+
+// finish passes the outcome of a flight on to the controllers.
+func (p *pacer) finish(c *call, o *outcome, now time.Time, settings *config) {
+	p.withdraw(c)
+	if o.reason != Failed || o.quota.known {
+		p.slowStart.end()
+	}
+	if o.pausesOthers() {
+		p.refused(c.flight, o, now, settings)
+		return
+	}
+	if !p.rounds.isCurrent(c.flight) { // a refusal has overtaken it
+		return
+	}
+	if o.reason == "" {
+		p.rounds.answered()
+		p.window.answered()
+		p.quota.answered(c.flight, o.quota.known)
+	}
+	if o.quota.known {
+		stated := o.quota
+		stated.reset = settings.believable(stated.reset)
+		p.quota.observe(c.flight, stated, p.traffic, now, settings.maxWait)
+	}
+}
+
+func (p *pacer) refused(f flight, o *outcome, now time.Time, settings *config) {
+	p.quota.probe.refused(f)
+	wait := o.retryAfter
+	if p.rounds.isCurrent(f) {
+		wait = p.rounds.end(o, p.traffic, settings)
+		p.window.refused()
+		p.quota.refused(p.traffic)
+	}
+	p.pause.extend(pause{
+		until:       now.Add(settings.believable(wait)),
+		unavailable: o.status == http.StatusServiceUnavailable,
+	})
 }

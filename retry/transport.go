@@ -1,31 +1,30 @@
 package retry
 
 import (
-	"bytes"
 	"context"
 	"errors"
-	"io"
 	"net/http"
 	"time"
-
-	"github.com/weir-go/weir"
-	"github.com/weir-go/weir/internal/gate"
 )
 
 // Transport is an [http.RoundTripper] that stays inside its servers' quotas. Share
 // one between all goroutines that share a quota.
 //
-// It retries 429 and 503, a 403 that says when to come back, and a connection that
-// could not be made. Other failures that may pass (408, 500, 502, 504, a broken
-// connection) it retries only for a request that is idempotent or has an
+// It retries any request that cannot have run: one that a rate limit refused, or whose
+// connection could not be made. After a failure that leaves this open, such as a bare
+// 503 or a broken connection, it retries only a request that is idempotent or has an
 // Idempotency-Key. A body is sent again only if the request has GetBody, as
-// [http.NewRequest] gives it for bytes and strings.
+// [http.NewRequest] gives it for bytes and strings. When it gives up, it returns the
+// last response with its whole body, and no error.
 //
-// When it gives up it returns the last response, unread, and no error.
+// While a server has asked for a pause, nothing is sent on that quota. A request waits
+// for the end of the pause if it can. If the pause is longer than [WithMaxWait] allows,
+// the transport answers it with a response that has the [PausedHeader]. If the pause
+// passes the request's deadline, the request fails with [ErrPaused].
 type Transport struct {
-	config
-	base  http.RoundTripper
-	hosts *hosts
+	config    config
+	base      http.RoundTripper
+	scheduler scheduler
 }
 
 // NewTransport wraps base or, if that is nil, [http.DefaultTransport].
@@ -33,74 +32,55 @@ func NewTransport(base http.RoundTripper, options ...Option) *Transport {
 	if base == nil {
 		base = http.DefaultTransport
 	}
-	return &Transport{newConfig(options), base, newHosts()}
+	t := &Transport{config: newConfig(options), base: base}
+	t.scheduler.config = &t.config
+	return t
 }
-
-// WithClaims has a transport wait for claims before every attempt, retries
-// included. On a Redis store, a whole fleet then shares one quota. An attempt
-// that the server refuses did no work, and keeps a cost of at most 1 of each claim.
-func WithClaims(claims func(*http.Request) []weir.Claim) Option {
-	return func(c *config) { c.claims = claims }
-}
-
-// Settle corrects the claims of the attempt that gave a response, once their actual
-// cost is known. It applies to the limiters with the given names or, with none, to all.
-func Settle(response *http.Response, actual int64, names ...string) error {
-	if response.Request != nil {
-		if p, ok := response.Request.Context().Value(claimsKey{}).(*gate.Passage); ok {
-			return p.Settle(actual, names)
-		}
-	}
-	return errors.New("retry: the response has no claims to settle; make the transport with retry.WithClaims")
-}
-
-type claimsKey struct{}
 
 // CloseIdleConnections passes the call of [http.Client.CloseIdleConnections] on.
 func (t *Transport) CloseIdleConnections() {
-	if base, ok := t.base.(interface{ CloseIdleConnections() }); ok {
+	base, ok := t.base.(interface{ CloseIdleConnections() })
+	if ok {
 		base.CloseIdleConnections()
 	}
 }
 
-// RoundTrip implements [http.RoundTripper].
+// RoundTrip implements [http.RoundTripper]. It does not change the request.
 func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) {
-	ctx, p := r.Context(), t.hosts.enter(r)
-	defer t.hosts.leave(p)
-	p.budget.call()
+	ctx := r.Context()
+	first, route, err := describe(r, t.config.scope)
+	if err != nil {
+		return nil, err
+	}
+	c := t.scheduler.begin(ctx, route)
+	defer t.scheduler.end(c)
 
-	var kept *http.Response // the last response, if all of it has been read
+	var previous *http.Response // the last attempt's, if all of its body is in memory
 	for attempt := 0; ; attempt++ {
-		out, f, last, err := t.prepare(r, p, attempt)
-		if err != nil && kept != nil && ctx.Err() == nil && errors.Is(err, context.DeadlineExceeded) {
-			return kept, nil
-		} else if err != nil {
+		out, err := requestFor(attempt, first)
+		if err != nil {
 			return nil, err
 		}
-		response, err := t.base.RoundTrip(out)
-		now := time.Now()
-		o := judge(r, response, err, now)
-		p.release(f, &o, now, &t.config)
-		if response != nil && t.claims != nil {
-			if response.Request = out; o.reason == Refused {
-				_ = out.Context().Value(claimsKey{}).(*gate.Passage).Reduce(1) // if that fails, too much stays charged
-			}
+		charge, err := t.admit(r, c)
+		if err != nil {
+			closeBody(out)
+			return answerUnsent(r, previous, err)
 		}
-		if !o.retry || last || !replayable(r) {
-			return response, err
-		}
+		response, o, err := t.send(out, c, charge)
 
-		paused := p.paused()
-		wait, again := t.next(ctx, attempt, max(o.told, paused))
-		if !again || o.reason == Failed && !p.budget.retry(now) {
+		wait, again := t.planRetry(r, c, attempt, &o)
+		if !again {
+			retriesUsedUp := attempt > 0 && attempt+1 == t.config.attempts
+			if o.permanent || retriesUsedUp {
+				stopSDKRetries(r, response)
+			}
 			return response, err
 		}
-		event := Event{Attempt: attempt, Reason: o.reason, Wait: wait, Request: r, Err: err}
-		if kept = nil; err == nil {
-			event.Status, kept = response.StatusCode, drain(response)
-		}
-		t.onRetry(event)
-		if o.reason == Failed || wait > max(o.told, paused) { // otherwise it waits in line
+		event := Event{Attempt: attempt, Reason: o.reason, Wait: wait, Status: o.status, Request: r, Err: err}
+		previous = drain(response)
+		t.config.onRetry(event)
+		// A refused call spends a pause in the queue, where it keeps its place.
+		if o.reason == Failed || wait > o.retryAfter {
 			if err := sleep(ctx, wait); err != nil {
 				return nil, err
 			}
@@ -108,71 +88,81 @@ func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	}
 }
 
+// send makes one attempt, and reports its outcome to the scheduler and the claims.
+func (t *Transport) send(out *http.Request, c *call, charge charge) (*http.Response, outcome, error) {
+	out = charge.attach(out)
+	response, err := t.base.RoundTrip(out)
+
+	var o outcome
+	if err != nil {
+		o = classifyError(out, err)
+	} else {
+		if announcesRefusal(response) {
+			t.scheduler.suspend(c)
+		}
+		o = classifyResponse(out, response, time.Now())
+		charge.expose(response, out)
+	}
+	pause := t.scheduler.finish(c, &o)
+	o.retryAfter = max(o.retryAfter, pause)
+	charge.correct(&o)
+	return response, o, err
+}
+
+// planRetry is the wait before another attempt, and whether there is to be one.
+func (t *Transport) planRetry(r *http.Request, c *call, attempt int, o *outcome) (time.Duration, bool) {
+	if !o.retry || !replayable(r) {
+		return 0, false
+	}
+	wait, again := t.config.nextWait(r.Context(), attempt, o.retryAfter)
+	if again && o.reason == Failed {
+		again = t.scheduler.spendRetry(c)
+	}
+	return wait, again
+}
+
+// answerUnsent is the result of a call whose next attempt was not admitted.
+func answerUnsent(r *http.Request, previous *http.Response, err error) (*http.Response, error) {
+	if r.Context().Err() != nil {
+		return nil, err
+	}
+	refusal, refusedLocally := errors.AsType[localRefusal](err)
+	noTimeToWait := refusedLocally || errors.Is(err, context.DeadlineExceeded)
+	switch {
+	case noTimeToWait && previous != nil:
+		stopSDKRetries(r, previous)
+		return previous, nil
+	case refusedLocally:
+		return refusal.response(r, time.Now()), nil
+	default:
+		return nil, err
+	}
+}
+
+// stopSDKRetries keeps an SDK above the transport from starting the attempts over, when
+// they are used up or futile. OpenAI's and Anthropic's SDKs count their own retries in
+// a request header, and obey X-Should-Retry.
+func stopSDKRetries(r *http.Request, response *http.Response) {
+	if response == nil || response.StatusCode < http.StatusBadRequest {
+		return
+	}
+	if r.Header["X-Stainless-Retry-Count"] != nil && response.Header != nil {
+		response.Header.Set("X-Should-Retry", "false")
+	}
+}
+
 func replayable(r *http.Request) bool {
 	return r.Body == nil || r.Body == http.NoBody || r.GetBody != nil
 }
 
-// prepare waits until an attempt may be sent, and returns its request. The caller's
-// own is never changed.
-func (t *Transport) prepare(r *http.Request, p *pacer, attempt int) (out *http.Request, f flight, last bool, err error) {
-	if out = r; attempt > 0 && r.GetBody != nil {
-		out = r.WithContext(r.Context())
-		if out.Body, err = r.GetBody(); err != nil {
-			return nil, f, false, err
-		}
+// requestFor gives each attempt after the first a body of its own.
+func requestFor(attempt int, first *http.Request) (*http.Request, error) {
+	if attempt == 0 || first.GetBody == nil {
+		return first, nil
 	}
-	if t.claims == nil {
-		f, last, err = p.acquire(r.Context(), t.attempts)
-	} else {
-		var passage *gate.Passage
-		passage, f, last, err = t.claim(r, p)
-		out = out.WithContext(context.WithValue(r.Context(), claimsKey{}, passage))
-	}
-	if err != nil && out.Body != nil {
-		out.Body.Close()
-	}
-	return out, f, last, err
-}
-
-// claim waits for the claims and then for the pacer. If the pacer holds the request
-// back, the claims are made again: they must count from when it really leaves.
-func (t *Transport) claim(r *http.Request, p *pacer) (passage *gate.Passage, f flight, last bool, err error) {
-	ctx, claims := r.Context(), t.claims(r)
-	if passage, err = gate.Wait(ctx, claims); err != nil {
-		return passage, f, false, err
-	}
-	claimed := time.Now()
-	if f, last, err = p.acquire(ctx, t.attempts); err == nil && time.Since(claimed) < probeGap {
-		return passage, f, last, nil
-	}
-	if failure := passage.Settle(0, nil); err != nil {
-		return passage, f, last, errors.Join(err, failure)
-	}
-	if passage, err = gate.Wait(ctx, claims); err == nil {
-		if err = sleep(ctx, p.paused()); err != nil {
-			_ = passage.Settle(0, nil) // ctx's error matters more
-		}
-	}
+	body, err := first.GetBody()
 	if err != nil {
-		p.release(f, &outcome{reason: Failed}, time.Now(), &t.config)
+		return nil, err
 	}
-	return passage, f, last, err
-}
-
-// drain frees a response's connection. It returns the response with its body in
-// memory, or nil if the body is large or slow.
-func drain(response *http.Response) *http.Response {
-	const most, patience = 256 << 10, time.Second
-	source := response.Body
-	if source == nil {
-		return response
-	}
-	defer source.Close()
-	defer time.AfterFunc(patience, func() { source.Close() }).Stop()
-	body, err := io.ReadAll(io.LimitReader(source, most))
-	if err != nil || len(body) == most {
-		return nil
-	}
-	response.Body = io.NopCloser(bytes.NewReader(body))
-	return response
+	return withBody(first, body), nil
 }

@@ -1,6 +1,7 @@
 package retry_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,10 +28,12 @@ type roundTripper func(*http.Request) (*http.Response, error)
 
 func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
 
-// reply reads "STATUS", and then lines of "Name: value".
+// reply reads "STATUS", then lines of "Name: value", and then perhaps an empty line and a body.
 func reply(text string) *http.Response {
-	lines := strings.Split(text, "\n")
-	response := &http.Response{Header: http.Header{}, Body: io.NopCloser(strings.NewReader("body of " + lines[0]))}
+	head, body, _ := strings.Cut(text, "\n\n")
+	lines := strings.Split(head, "\n")
+	body = cmp.Or(body, "body of "+lines[0])
+	response := &http.Response{Header: http.Header{}, Body: io.NopCloser(strings.NewReader(body))}
 	response.StatusCode, _ = strconv.Atoi(lines[0])
 	for _, line := range lines[1:] {
 		name, value, _ := strings.Cut(line, ": ")
@@ -52,7 +55,8 @@ func newScript(replies ...string) *script { return &script{replies: replies, beg
 func (s *script) RoundTrip(*http.Request) (*http.Response, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.times = append(s.times, time.Since(s.began)); len(s.times) > len(s.replies) {
+	s.times = append(s.times, time.Since(s.began))
+	if len(s.times) > len(s.replies) {
 		return reply("200"), nil
 	}
 	return reply(s.replies[len(s.times)-1]), nil
@@ -111,7 +115,8 @@ var waits = map[string]time.Duration{
 
 	"429\nRetry-After: 3600": givesUp, "429\nRetry-After: 99999999999999999999": givesUp, "429\nRetry-After: 1e999": givesUp,
 	"429\nRetry-After: -5": backsOff, "429\nRetry-After: abc": backsOff, "429\nRetry-After: NaN": backsOff, "429\nRetry-After: 0": backsOff,
-	"429\nX-RateLimit-Remaining: -1\nX-RateLimit-Reset: -1": backsOff, "429": backsOff, "503": backsOff,
+	"429\nX-RateLimit-Remaining: -1\nX-RateLimit-Reset: -1": backsOff, "429": backsOff,
+	"503": givesUp, "503\nRetry-After: 0": backsOff,
 	"429\nX-Should-Retry: false": givesUp, "409\nX-Should-Retry: true": backsOff,
 }
 
@@ -121,15 +126,24 @@ func TestItWaitsAsItIsTold(t *testing.T) {
 			server := newScript(text)
 			got := status(t, retry.NewTransport(server), http.MethodPost)
 			took := time.Since(server.began)
-			if want == givesUp && (got == 200 || took != 0) || want != givesUp && got != 200 ||
-				want == backsOff && (took == 0 || took > retry.DefaultBase) || want > 0 && took != want {
+			var right bool
+			switch want {
+			case givesUp:
+				right = got != 200 && took == 0
+			case backsOff:
+				right = got == 200 && took > 0 && took <= retry.DefaultBase
+			default:
+				right = got == 200 && took == want
+			}
+			if !right {
 				t.Errorf("%q: got %d after %v, want a wait of %v", text, got, took, want)
 			}
 		})
 	}
 	synctest.Test(t, func(t *testing.T) {
 		server := newScript("429\nRetry-After: 0.493", "429\nRetry-After: 11")
-		if got := status(t, retry.NewTransport(server, retry.WithMaxWait(10*time.Second)), http.MethodGet); got != 429 || len(server.times) != 2 || server.times[1] < 493*time.Millisecond {
+		got := status(t, retry.NewTransport(server, retry.WithMaxWait(10*time.Second)), http.MethodGet)
+		if got != 429 || len(server.times) != 2 || server.times[1] < 493*time.Millisecond {
 			t.Errorf("got %d after calls at %v", got, server.times)
 		}
 	})
@@ -145,8 +159,13 @@ func FuzzHeaders(f *testing.F) {
 			server := newScript(text)
 			transport := retry.NewTransport(server, retry.WithMaxWait(time.Minute))
 			status(t, transport, http.MethodGet)
-			if got := status(t, transport, http.MethodGet); got != 200 || time.Since(server.began) > time.Minute+time.Second {
-				t.Errorf("got %d after %v", got, time.Since(server.began))
+			status(t, transport, http.MethodGet)
+			if time.Since(server.began) > time.Minute+time.Second {
+				t.Errorf("two calls took %v", time.Since(server.began))
+			}
+			time.Sleep(24 * time.Hour)
+			if got := status(t, transport, http.MethodGet); got != 200 {
+				t.Errorf("a day later, a call got %d", got)
 			}
 		})
 	})
@@ -263,7 +282,7 @@ func TestOneRefusalPausesAllAndTheyResumeSpreadOut(t *testing.T) {
 }
 
 func TestAServerThatNeverYieldsIsNotHammered(t *testing.T) {
-	for text, most := range map[string]int{"503": 1300, "500": 1300, "429": 2020, "429\nRetry-After: 1": 2020} {
+	for text, most := range map[string]int{"503": 1300, "500": 1300, "429": 30, "429\nRetry-After: 1": 30, "503\nRetry-After: 1": 30} {
 		synctest.Test(t, func(t *testing.T) {
 			server := newScript(slices.Repeat([]string{text}, 10_000)...)
 			transport := retry.NewTransport(server)
@@ -368,19 +387,21 @@ func TestABucketNeedNotBeFullAgain(t *testing.T) {
 		server := newScript("200\nX-RateLimit-Limit-Requests: 60\nX-RateLimit-Remaining-Requests: 0\nX-RateLimit-Reset-Requests: 1m0s")
 		transport := retry.NewTransport(server)
 		status(t, transport, "GET")
-		if status(t, transport, "GET"); server.times[1] != 3*time.Second {
+		status(t, transport, "GET")
+		if server.times[1] != 3*time.Second {
 			t.Errorf("the calls came at %v", server.times)
 		}
 	})
 }
 
+func heap() int64 {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&stats)
+	return int64(stats.HeapAlloc)
+}
+
 func TestWhatItRemembersIsBounded(t *testing.T) {
-	heap := func() int64 {
-		var stats runtime.MemStats
-		runtime.GC()
-		runtime.ReadMemStats(&stats)
-		return int64(stats.HeapAlloc)
-	}
 	transport := retry.NewTransport(roundTripper(func(*http.Request) (*http.Response, error) {
 		return reply("200\nX-RateLimit-Remaining: 0\nX-RateLimit-Reset: 60"), nil
 	}))
@@ -397,7 +418,8 @@ func TestWhatItRemembersIsBounded(t *testing.T) {
 func ExampleNewTransport() {
 	calls := 0
 	api := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		if calls++; calls == 1 {
+		calls++
+		if calls == 1 {
 			w.WriteHeader(http.StatusTooManyRequests)
 		}
 	}))

@@ -86,7 +86,8 @@ func TestAttemptsCanBeSet(t *testing.T) {
 func ExampleDo() {
 	calls := 0
 	err := retry.Do(context.Background(), func(context.Context) error {
-		if calls++; calls < 3 {
+		calls++
+		if calls < 3 {
 			return retry.After(time.Millisecond, errors.New("busy"))
 		}
 		return nil
