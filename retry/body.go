@@ -60,12 +60,12 @@ func peek(response *http.Response, most int) (start []byte, whole bool) {
 			resume(read)
 			return start, false
 		}
-		if read.err != nil && read.err != io.EOF {
+		if read.err != nil && !read.atEnd {
 			resume(read)
 			return start, false
 		}
 		start = append(start, read.data...)
-		if read.err == io.EOF {
+		if read.atEnd {
 			source.Close()
 			response.Body = io.NopCloser(bytes.NewReader(start))
 			return start, true
@@ -84,9 +84,10 @@ type splicedBody struct {
 // the result of that Read and then the rest of the source. Closing the source ends it.
 type backgroundRead struct {
 	source io.Reader
-	done   chan struct{} // closed once data and err are set
+	done   chan struct{} // closed once the fields below are set
 	data   []byte
 	err    error
+	atEnd  bool
 }
 
 func startRead(source io.Reader) *backgroundRead {
@@ -97,6 +98,7 @@ func startRead(source io.Reader) *backgroundRead {
 		n, err := source.Read(buffer)
 		read.data = buffer[:n]
 		read.err = err
+		read.atEnd = err == io.EOF
 	}()
 	return read
 }

@@ -24,19 +24,20 @@ var accountParameters = []string{
 // credentialOf identifies who makes a request. It leaves out whatever changes when the
 // same party signs another request, such as a nonce, a time or the signature.
 func credentialOf(r *http.Request) digest {
-	var credential digest
-	for _, value := range r.Header["Authorization"] {
-		credential = credential.and(authorizationIdentity(value))
-	}
-	for _, name := range accountHeaders {
-		for _, value := range r.Header[name] {
-			credential = credential.and(hashOf(value))
+	var credential digest // a sum, which does not depend on the order
+	for name, values := range r.Header {
+		for _, value := range values {
+			if name == "Authorization" {
+				credential += authorizationIdentity(value)
+			} else if slices.Contains(accountHeaders, name) {
+				credential += hashOf(name).and(hashOf(value))
+			}
 		}
 	}
 	for pair := range strings.SplitSeq(r.URL.RawQuery, "&") {
 		name, _, _ := strings.Cut(pair, "=")
 		if name != "" && slices.Contains(accountParameters, strings.ToLower(name)) {
-			credential += hashOf(pair) // a sum does not depend on the order
+			credential += hashOf(pair)
 		}
 	}
 	return credential

@@ -22,8 +22,12 @@ type scheduler struct {
 	pacers   table[pacer, *pacer]     // by scope
 }
 
+// spareCalls keeps a call that succeeds at once from allocating.
+var spareCalls = sync.Pool{New: func() any { return new(call) }}
+
 func (s *scheduler) begin(ctx context.Context, r route) *call {
-	c := &call{route: r}
+	c := spareCalls.Get().(*call)
+	c.route = r
 	c.deadline, _ = ctx.Deadline()
 	now := time.Now()
 
@@ -52,6 +56,8 @@ func (s *scheduler) end(c *call) {
 	c.budget.users--
 	c.account.users--
 	c.pacer.users--
+	*c = call{}
+	spareCalls.Put(c)
 }
 
 // acquire waits for a call's turn, and counts it as in flight. It fails with

@@ -231,6 +231,14 @@ func TestASignatureIsNoNewAccount(t *testing.T) {
 	}
 }
 
+func TestCredentialsWithSwappedFieldsDiffer(t *testing.T) {
+	play(t, []exchange{
+		{"GET /\nAuthorization: Custom user=1, team=2", "429\nRetry-After: 600"},
+		{"GET /\nAuthorization: Custom team=2, user=1", held},
+		{"GET /\nAuthorization: Custom user=2, team=1", "200"},
+	})
+}
+
 func TestACrowdIsSortedIntoBucketsWhileItWaits(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		channels := map[string]*limited{}

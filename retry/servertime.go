@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/weir-go/weir"
@@ -58,8 +59,8 @@ func (h responseHead) numericReset(n float64) (wait time.Duration, coarse bool) 
 // until places a server's time by its Date header, so that the local clock need not be
 // right. Date has only whole seconds, so the local clock serves where the two agree.
 func (h responseHead) until(at time.Time) time.Duration {
-	now, err := http.ParseTime(h.first("Date"))
-	if err != nil {
+	now, ok := parseDate(h.first("Date"))
+	if !ok {
 		return max(at.Sub(h.received), 0)
 	}
 	ahead := h.received.Sub(now)
@@ -70,9 +71,38 @@ func (h responseHead) until(at time.Time) time.Duration {
 	return max(at.Sub(now), 0)
 }
 
+// lastDate saves parsing the same Date for every response in a busy second, which
+// is the largest single cost of reading a response.
+var lastDate atomic.Pointer[parsedDate]
+
+type parsedDate struct {
+	text string
+	time time.Time
+}
+
+func parseDate(text string) (time.Time, bool) {
+	last := lastDate.Load()
+	if last != nil && last.text == text {
+		return last.time, true
+	}
+	date, err := http.ParseTime(text)
+	if err != nil {
+		return time.Time{}, false
+	}
+	lastDate.Store(&parsedDate{text, date})
+	return date, true
+}
+
 // parseNumber reads a decimal that is not negative. ParseFloat alone would take "NaN".
 func parseNumber(text string) (float64, bool) {
-	if text == "" || !isDigit(rune(text[0])) || strings.ContainsAny(text, "xX_") {
+	if text == "" || !isDigit(rune(text[0])) {
+		return 0, false
+	}
+	whole, err := strconv.Atoi(text) // the usual case, and several times as fast
+	if err == nil {
+		return float64(whole), true
+	}
+	if strings.ContainsAny(text, "xX_") {
 		return 0, false
 	}
 	n, err := strconv.ParseFloat(text, 64)
