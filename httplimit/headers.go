@@ -25,7 +25,11 @@ const (
 func (style Headers) Set(h http.Header, d weir.Decision) { style.set(h, &d) }
 
 func (style Headers) set(h http.Header, d *weir.Decision) {
-	if !d.Allowed && d.RetryAfter != weir.Never {
+	switch {
+	case d.Allowed:
+	case d.RetryAfter == weir.Never:
+		h["X-Should-Retry"] = []string{"false"} // which package retry and several vendors' SDKs obey
+	default:
 		h["Retry-After"] = []string{strconv.FormatInt(roundup.Seconds(d.RetryAfter), 10)}
 	}
 	limit := d.Limit()

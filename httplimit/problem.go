@@ -40,5 +40,6 @@ func Refuse(w http.ResponseWriter, _ *http.Request, d weir.Decision) {
 
 // unavailable keeps the cause, which has been logged, from the client.
 func unavailable(w http.ResponseWriter, _ *http.Request, _ error) {
+	w.Header().Set("Retry-After", "1") // this tells a client that the request did not run
 	problem{Status: http.StatusServiceUnavailable, Detail: "The rate limit could not be decided."}.write(w)
 }

@@ -3,13 +3,11 @@ package retry
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
-	"slices"
 	"time"
 
 	"github.com/weir-go/weir"
-	"github.com/weir-go/weir/internal/gate"
+	"github.com/weir-go/weir/internal/admit"
 )
 
 // WithClaims has a transport wait for claims before every attempt, retries included.
@@ -22,26 +20,19 @@ func WithClaims(claims func(*http.Request) []weir.Claim) Option {
 
 // Settle corrects the claims of the attempt that gave a response, once their actual
 // cost is known. It applies to the limiters with the given names or, with none, to all.
-// A name that none of the claims has is an error, and the others are still settled.
+// A name that none of the claims has is an error, and nothing is settled.
 func Settle(response *http.Response, actual int64, names ...string) error {
-	var passage *gate.Passage
+	var ticket *admit.Ticket
 	if response.Request != nil {
-		passage, _ = response.Request.Context().Value(claimsKey{}).(*gate.Passage)
+		ticket, _ = response.Request.Context().Value(claimsKey{}).(*admit.Ticket)
 	}
-	if passage == nil && response.Header.Get(PausedHeader) != "" {
+	if ticket == nil && response.Header.Get(PausedHeader) != "" {
 		return nil // nothing was sent, and nothing is charged
 	}
-	if passage == nil {
+	if ticket == nil {
 		return errors.New("retry: the response has no claims to settle; make the transport with retry.WithClaims")
 	}
-	for _, name := range names {
-		isNamed := func(c weir.Claim) bool { return c.Limiter.Name() == name }
-		if len(passage.Claims) > 0 && !slices.ContainsFunc(passage.Claims, isNamed) {
-			unknown := fmt.Errorf("retry: the request has no claim on a limiter named %q; use the name given to weir.New", name)
-			return errors.Join(unknown, passage.Settle(actual, names))
-		}
-	}
-	return passage.Settle(actual, names)
+	return ticket.Settle(actual, names)
 }
 
 type claimsKey struct{}
@@ -88,26 +79,30 @@ func (t *Transport) admit(r *http.Request, c *call) (charge, error) {
 }
 
 // charge is what one attempt has paid for its claims. The zero value has no claims.
-type charge struct{ passage *gate.Passage }
+type charge struct{ ticket *admit.Ticket }
+
+// gate has no observer. Its tickets are never closed, as [Settle] may be called at any time.
+var gate admit.Gate
 
 func waitForClaims(ctx context.Context, claims []weir.Claim) (charge, error) {
-	passage, err := gate.Wait(ctx, claims)
-	return charge{passage}, err
+	ticket := gate.Open(ctx)
+	ticket.Claims = append(ticket.Claims, claims...)
+	return charge{ticket}, ticket.Wait()
 }
 
-func (c charge) refund() error { return c.passage.Settle(0, nil) }
+func (c charge) refund() error { return c.ticket.Settle(0, nil) }
 
 // attach returns a request whose context holds the charge.
 func (c charge) attach(r *http.Request) *http.Request {
-	if c.passage == nil {
+	if c.ticket == nil {
 		return r
 	}
-	return r.WithContext(context.WithValue(r.Context(), claimsKey{}, c.passage))
+	return r.WithContext(context.WithValue(r.Context(), claimsKey{}, c.ticket))
 }
 
 // expose lets [Settle] find the charge, even if the base transport leaves Request unset.
 func (c charge) expose(response *http.Response, attached *http.Request) {
-	if c.passage != nil {
+	if c.ticket != nil {
 		response.Request = attached
 	}
 }
@@ -115,14 +110,14 @@ func (c charge) expose(response *http.Response, attached *http.Request) {
 // correct gives back the cost of work that was not done. If the store fails, too much
 // stays charged, which is no reason to fail the call.
 func (c charge) correct(o *outcome) {
-	if c.passage == nil {
+	if c.ticket == nil {
 		return
 	}
 	switch o.progress {
 	case neverSent:
 		_ = c.refund()
 	case turnedAway:
-		_ = c.passage.Reduce(1)
+		_ = c.ticket.CapCosts(1)
 	case mayHaveRun:
 	}
 }

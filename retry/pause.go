@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/weir-go/weir/internal/gate"
+	"github.com/weir-go/weir/internal/roundup"
 )
 
 // ErrPaused is matched by the error of a request that was not sent, because its
@@ -45,7 +45,7 @@ func (localRefusal) Error() string { return "retry: the server has asked for a p
 const localRefusalBody = `{"message":%[1]q,"retry_after":%[2]d,"error":{"type":"rate_limit_error","code":"rate_limit_exceeded","message":%[1]q}}`
 
 func (l localRefusal) response(r *http.Request, now time.Time) *http.Response {
-	seconds := gate.RoundUp(max(l.until.Sub(now), 1), time.Second)
+	seconds := roundup.Seconds(max(l.until.Sub(now), 1))
 	message := fmt.Sprintf("The request was not sent, as the server has asked for a pause. Try again in %d s.", seconds)
 	body := fmt.Appendf(nil, localRefusalBody, message, seconds)
 
