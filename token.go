@@ -92,8 +92,14 @@ func readThrees(b []byte) (threes [][3]int64, ok bool) {
 	return threes, len(threes) > 0
 }
 
-// settledLimit is how a store remembers a settled token: as a key that may be charged once.
-var settledLimit = TokenBucket(1, time.Hour)
+// A store remembers a settled token as a key that has been charged 1, which takes an hour to
+// return. The burst is large so that such a key counts as hardly used, and a store that is at
+// its cap forgets it before any real usage.
+const settledBurst = 8000
+
+var settledLimit = TokenBucket(1, time.Hour).WithBurst(settledBurst)
+
+func isFirstMark(d Decision) bool { return d.Remaining == settledBurst-1 }
 
 const settledName = "weir:settled"
 
@@ -114,12 +120,12 @@ func (l *Limiter) once(ctx context.Context, token string, settle func(context.Co
 		return err
 	}
 	marked := []*Limiter{shared}
-	isFirst := mark.Allowed
+	isFirst := isFirstMark(mark)
 	if _, isLocal := l.store.(*Memory); !isLocal {
 		local, _ := New(settledHere(), settledName, settledLimit) // these arguments are valid
 		localMark, _ := local.Allow(ctx, token)                   // and a Memory does not fail
 		marked = append(marked, local)
-		isFirst = localMark.Allowed && (mark.Allowed || mark.Degraded)
+		isFirst = isFirstMark(localMark) && (isFirst || mark.Degraded)
 	}
 	if !isFirst {
 		return nil

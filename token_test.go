@@ -3,6 +3,7 @@ package weir_test
 import (
 	"context"
 	"errors"
+	"strconv"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -82,4 +83,25 @@ func TestASettleThatFailedCanBeRepeated(t *testing.T) {
 		t.Fatal(err)
 	}
 	wantRemaining(t, l, 90)
+}
+
+func TestSettledTokensCrowdOutNoUsage(t *testing.T) {
+	store := weir.NewMemory(weir.WithMaxBytes(1 << 20))
+	monthly, _ := weir.New(store, "monthly", weir.FixedWindow(100, 30*24*time.Hour))
+	const customers = 10_000
+	for i := range customers {
+		_, _ = monthly.AllowN(t.Context(), strconv.Itoa(i), 50)
+	}
+	busy, _ := weir.New(store, "busy", weir.FixedWindow(weir.MaxCount, time.Hour))
+	for range 50_000 {
+		d, _ := busy.AllowN(t.Context(), "k", 2)
+		if err := settleToken(t, busy, busy.Token(d, "k", 2), 1); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for i := range customers {
+		if d, _ := monthly.Peek(t.Context(), strconv.Itoa(i), 0); d.Remaining != 50 || store.Stats().Evicted == 0 {
+			t.Fatalf("customer %d has %d left, after %d evictions", i, d.Remaining, store.Stats().Evicted)
+		}
+	}
 }

@@ -192,7 +192,7 @@ func TestSettlingAnUnknownNameIsAnError(t *testing.T) {
 		t.Fatal(err)
 	}
 	h := httplimit.FromRules(set, httplimit.InContext())(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
-		if err := httplimit.Settle(r, 0, "tokens", "tokns"); err == nil || !strings.Contains(err.Error(), `"tokns"`) {
+		if err := httplimit.Settle(r, 9, "tokens", "tokns"); err == nil || !strings.Contains(err.Error(), `"tokns"`) {
 			t.Errorf("a misspelt name gave %v", err)
 		}
 		if err := httplimit.Settle(r, 0, "other"); err != nil {
@@ -200,7 +200,17 @@ func TestSettlingAnUnknownNameIsAnError(t *testing.T) {
 		}
 	}))
 	expect(t, get(h), 200)
-	expect(t, get(h), 429)
+	if w := get(h); w.Code != http.StatusTooManyRequests || !strings.Contains(w.Header().Get("RateLimit"), "r=0") {
+		t.Errorf("the name that was right was not settled: %v", w.Header())
+	}
+
+	user := limiter(t, "user", "9/h")
+	own := httplimit.FromFunc(func(*http.Request) []weir.Claim { return []weir.Claim{user.Claim("k", 1)} }, httplimit.InContext())
+	get(own(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		if httplimit.Settle(r, 5, "usr") == nil || httplimit.Settle(r, 5, "user", "org") != nil {
+			t.Error("want an error if, and only if, no name fits")
+		}
+	})))
 }
 
 func TestADelayThatIsTooLongIsObservedAsARefusal(t *testing.T) {

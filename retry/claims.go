@@ -20,7 +20,7 @@ func WithClaims(claims func(*http.Request) []weir.Claim) Option {
 
 // Settle corrects the claims of the attempt that gave a response, once their actual
 // cost is known. It applies to the limiters with the given names or, with none, to all.
-// A name that none of the claims has is an error, and nothing is settled.
+// It is an error if none of the claims has one of the names.
 func Settle(response *http.Response, actual int64, names ...string) error {
 	var ticket *admit.Ticket
 	if response.Request != nil {

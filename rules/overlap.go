@@ -54,18 +54,27 @@ func coversAll[T any](as, bs []T, covers func(a, b T) bool) bool {
 }
 
 // crowd returns more rules than one decision can hold, all of which one request meets, or
-// nil if it finds no such request. For each rule it tries one that meets the rule, and is
-// otherwise like what most rules ask for.
+// nil if it finds no such request. For each rule it tries a request that meets the rule, and
+// is otherwise like what most rules ask for.
 func (s *Set) crowd() []*Rule {
 	if len(s.rules) <= weir.MaxClaims {
 		return nil
 	}
+	var all []item
+	for _, rule := range s.rules {
+		all = append(all, rule.Match.items()...)
+	}
+	counts := itemCounts{}
+	for _, it := range all {
+		counts[it]++
+	}
+	usual := counts.commonest(all)
+
 	// In a very large file some rules are passed over, but never MaxClaims in a row.
 	const mostTried = 2000
 	step := min(1+len(s.rules)/mostTried, weir.MaxClaims)
-	usual := s.usualExample()
 	for i := 0; i < len(s.rules); i += step {
-		met := s.rulesMet(s.rules[i].Match.example().request(usual))
+		met := s.rulesMet(counts.commonest(s.rules[i].Match.items()).request(usual))
 		if len(met) > weir.MaxClaims {
 			return met
 		}
@@ -95,36 +104,40 @@ const (
 	examplePath   = ":path"
 )
 
-func (m *Match) example() example {
-	e := example{}
-	if len(m.Methods) > 0 {
-		e[exampleMethod] = m.Methods[0]
+// items is each value that the match lists, with the part of a request that it is for.
+func (m *Match) items() (all []item) {
+	for _, method := range m.Methods {
+		all = append(all, item{exampleMethod, method})
 	}
-	if len(m.Hosts) > 0 {
-		e[exampleHost] = strings.Replace(m.Hosts[0], "*", "x", 1)
+	for _, host := range m.Hosts {
+		all = append(all, item{exampleHost, strings.Replace(host, "*", "x", 1)})
 	}
-	if len(m.patterns) > 0 {
-		e[examplePath] = "/" + strings.Join(m.patterns[0].example(), "/")
+	for i := range m.patterns {
+		all = append(all, item{examplePath, "/" + strings.Join(m.patterns[i].example(), "/")})
 	}
 	for _, h := range m.Headers {
-		e[h.Name] = strings.TrimSuffix(h.Values[0], "*")
-	}
-	return e
-}
-
-// usualExample has, for each part of a request, the value that most rules ask for.
-func (s *Set) usualExample() example {
-	counts := map[[2]string]int{}
-	usual := example{}
-	for _, rule := range s.rules {
-		for part, value := range rule.Match.example() {
-			counts[[2]string{part, value}]++
-			if counts[[2]string{part, value}] >= counts[[2]string{part, usual[part]}] {
-				usual[part] = value
-			}
+		for _, value := range h.Values {
+			all = append(all, item{h.Name, strings.TrimSuffix(value, "*")})
 		}
 	}
-	return usual
+	return all
+}
+
+type item struct{ part, value string }
+
+// itemCounts is how many rules list each item.
+type itemCounts map[item]int
+
+// commonest has, for each part of a request, the one of the items that most rules list.
+func (counts itemCounts) commonest(items []item) example {
+	e := example{}
+	for _, it := range items {
+		chosen, ok := e[it.part]
+		if !ok || counts[it] > counts[item{it.part, chosen}] {
+			e[it.part] = it.value
+		}
+	}
+	return e
 }
 
 // request fills what the example leaves open from another.

@@ -93,9 +93,10 @@ func (s *Set) readOverride(v *view, method string) {
 
 // isPreflight reports whether a request is a browser's question about a later one (CORS).
 func (v *view) isPreflight() bool {
-	if v.Method != http.MethodOptions || v.HeaderValue("Access-Control-Request-Method") == "" {
+	if v.Method != http.MethodOptions || v.HeaderValue("Access-Control-Request-Method") == "" || v.HeaderValue("Origin") == "" {
 		return false
 	}
+	hasBody := strings.Trim(v.HeaderValue("Content-Length"), "0") != ""
 	overridesMethod := slices.ContainsFunc(overrideHeaders[:], func(name string) bool { return v.HeaderValue(name) != "" })
-	return !overridesMethod && v.QueryValue("_method") == ""
+	return !hasBody && !overridesMethod && v.QueryValue("_method") == ""
 }

@@ -43,6 +43,16 @@ rules:
 	})
 }
 
+func TestARequestWithTwoReadingsWaitsInTheSlowerQueue(t *testing.T) {
+	expect(t, parse(t, `
+rules:
+  - {name: post, match: {method: POST}, limits: 9/s leaky-bucket}
+  - {name: delete, match: {method: DELETE}, limits: 1/s leaky-bucket}
+`), func(c weir.Claim) string { return fmt.Sprint(name(c), c.Mode == weir.Enforce) }, map[string]string{
+		"POST /?_method=DELETE": "postfalse,deletetrue", "POST /a/../b": "posttrue",
+	})
+}
+
 func TestAPreflightIsNotChargedToAKeyThatItLacks(t *testing.T) {
 	const preflight = "OPTIONS /\nOrigin: https://a.test\nAccess-Control-Request-Method: PUT"
 	expect(t, parse(t, `
@@ -54,6 +64,7 @@ rules:
   - {name: ip, limits: 1/s}
 `), name, map[string]string{
 		preflight: "q,ip", preflight + "\nX-Key: k": "h,q,ip", "OPTIONS /": "h,c,u,q,ip",
+		preflight + "\nContent-Length: 9": "h,c,u,q,ip", "OPTIONS /\nAccess-Control-Request-Method: PUT": "h,c,u,q,ip",
 		preflight + "\nX-HTTP-Method-Override: PUT": "h,c,u,q,ip", "PUT /\nAccess-Control-Request-Method: PUT": "h,c,u,q,ip",
 	})
 }
@@ -128,6 +139,7 @@ func TestAFileThatWouldFailItsRequestsDoesNotLoad(t *testing.T) {
 		manyRules(300, `host: "*.t#.test"`):                     "",
 		manyRules(150, "host: a.test", `path: "/u/{id}"`):       "can meet 300 rules",
 		manyRules(100, "method: PUT", "path: /a*", "path: /ab"): "can meet 300 rules",
+		manyRules(300, "path: [/a#, /all]"):                     "can meet 300 rules",
 		manyRules(256, "path: /*"):                              "",
 
 		manyRules(1, "path: &p "+strings.Repeat("/a", 25_000)) + manyRules(5000, "path: *p")[7:]: "aliases expand",

@@ -48,6 +48,15 @@ func (w wire) hear() answer {
 	return answer{w.t, string(text)}
 }
 
+func (w wire) hearFinal() answer {
+	w.t.Helper()
+	for {
+		if heard := w.hear(); !strings.HasPrefix(heard.text, "HTTP/1.1 1") {
+			return heard
+		}
+	}
+}
+
 // startRawUpstream hands each connection to serve, once a request's head has come.
 func startRawUpstream(t *testing.T, serve func(net.Conn, *http.Request, *bufio.Reader)) string {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
@@ -97,6 +106,9 @@ func TestAnUploadOutlastsAnEarlyResponse(t *testing.T) {
 			}
 		}
 	}
+	// A client that was waiting for leave may never send its body, so its connection must end.
+	dialWire(t, p.addr).say("POST / HTTP/1.1\r\nHost: a\r\nExpect: 100-continue\r\nContent-Length: 9\r\n\r\n").
+		hearFinal().has(" 202 ", "Connection: close")
 }
 
 func TestAnEarlyRefusalReachesAClientThatIsBusyUploading(t *testing.T) {
@@ -137,6 +149,7 @@ func TestTheUpstreamDecidesWhetherAnUploadIsWanted(t *testing.T) {
 
 	client.say("OPTIONS * HTTP/1.1\r\nHost: a\r\n\r\n").hear().has("got *")
 	client.say("PUT / HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\n1\r\nx\r\n0\r\nSurprise: 1\r\n\r\n").hear().has("map[Surprise:[1]]")
+	client.say("GET //a|b/%2fé HTTP/1.1\r\nHost: a\r\n\r\n").hear().has("got //a%7Cb/%2f%C3%A9")
 	client.say("GET / HTTP/1.1\r\nHost: a\r\nConnection: Upgrade\r\nUpgrade: h2c\r\n\r\n").hear().has("got /[]")
 	client.say("PUT / HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\nnonsense\r\n").hear().has(" 400 ")
 	answer{t, p.log()}.has("!did not answer")

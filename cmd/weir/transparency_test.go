@@ -136,7 +136,7 @@ func randomScenario(random *rand.Rand) scenario {
 		earlyHints: random.IntN(4) == 0,
 		status:     pick(random, 200, 200, 200, 201, 204, 302, 304, 404, 429, 500, 599),
 		responseHeader: randomHeader(random, "Content-Type: text/plain", "Content-Encoding: gzip", "Set-Cookie: a=1", "Set-Cookie: b=2",
-			"Location: /elsewhere", "Etag: \"v\"", "Retry-After: 7", "Vary: Accept"),
+			"Location: /elsewhere", "Etag: \"v\"", "Retry-After: 7", "Vary: Accept", "Checksum: of the head"),
 		download: randomPayload(random),
 	}
 	if s.header["User-Agent"] == nil {
@@ -260,6 +260,7 @@ func (t *trial) respond(w flushingWriter, r *http.Request, read func(io.Reader))
 	}
 	_ = http.NewResponseController(w.ResponseWriter).EnableFullDuplex()
 	w.WriteHeader(t.status)
+	w.Header().Del("Checksum") // which is not to be repeated in the trailer
 	if t.download.chunked {
 		w.flush()
 	}

@@ -10,7 +10,7 @@ import (
 )
 
 // Settle corrects the cost of the named limiters' claims, or with no names of all, on every
-// ticket of the context. It settles nothing if a name is unknown to all of them.
+// ticket of the context. A name that none of them can have is an error, and the rest are still settled.
 func Settle(ctx context.Context, actual int64, names []string) error {
 	var nested []*Ticket
 	for t := From(ctx); t != nil; t = From(t.parent) {
@@ -25,11 +25,6 @@ func (t *Ticket) Settle(actual int64, names []string) error {
 }
 
 func settleNamed(tickets []*Ticket, actual int64, names []string) error {
-	for _, name := range names {
-		if !slices.ContainsFunc(tickets, func(t *Ticket) bool { return t.knows(name) }) {
-			return fmt.Errorf("weir: nothing was settled, as the request has met no limiter or rule named %q", name)
-		}
-	}
 	var errs []error
 	for _, t := range tickets {
 		for i, claim := range t.Claims {
@@ -38,19 +33,24 @@ func settleNamed(tickets []*Ticket, actual int64, names []string) error {
 			}
 		}
 	}
+	for _, name := range names {
+		if !slices.ContainsFunc(tickets, func(t *Ticket) bool { return t.accepts(name, names) }) {
+			errs = append(errs, fmt.Errorf("weir: cannot settle %q, as the request has met no limiter or rule of that name", name))
+		}
+	}
 	return errors.Join(errs...)
 }
 
-// knows reports whether it is no mistake to settle under a name. The request need not have a
+// accepts reports whether one of the names may be right, although the request need not have a
 // claim under it: its client may be exempt, or the rule may not have matched.
-func (t *Ticket) knows(name string) bool {
+func (t *Ticket) accepts(name string, names []string) bool {
 	if t.rules != nil {
 		return t.rules.Has(name)
 	}
-	if len(t.Claims) == 0 {
-		return true // a program's own function has spared the request, so no name can be checked
-	}
-	return slices.ContainsFunc(t.Claims, func(c weir.Claim) bool { return c.Limiter.Name() == name })
+	// A program's own function may make other claims of other requests. So the names are taken
+	// for wrong only if it has made some here, and none of them fits.
+	isNamed := func(c weir.Claim) bool { return slices.Contains(names, c.Limiter.Name()) }
+	return len(t.Claims) == 0 || slices.ContainsFunc(t.Claims, isNamed)
 }
 
 // CapCosts settles to most each claim that costs more.

@@ -91,7 +91,7 @@ func Parse(store weir.Store, files reload.Files, merge bool) (*Config, error) {
 var (
 	rootFields  = []string{"domain", "descriptors"}
 	nodeFields  = []string{"key", "value", "rate_limit", "descriptors", "shadow_mode", "quota_mode", "share_threshold", "detailed_metric", "value_to_metric", "metadata"}
-	limitFields = []string{"unit", "requests_per_unit", "unlimited", "name", "replaces", "limits", "record_refused"}
+	limitFields = []string{"unit", "requests_per_unit", "unlimited", "name", "replaces", "limits", "hits"}
 	// anyField leaves out the last two, which are Weir's own.
 	anyField = slices.Concat(rootFields, nodeFields, limitFields[:len(limitFields)-2])
 )
@@ -200,10 +200,23 @@ func (p *parser) limit(f yamlfile.Fields) *limit {
 		f.Get("unit").Failf("unit %q is not valid; use second, minute, hour, day, week, month or year", unitName)
 	}
 	f.Check(l.bind(p.store, p.domain, limits...))
-	if f.Set() && f.Has("limits") && !f.Get("record_refused").Bool() {
-		f.Check(l.addTally(p.store, p.domain))
-	}
+	p.readHitsUse(l, f)
 	return l
+}
+
+func (p *parser) readHitsUse(l *limit, f yamlfile.Fields) {
+	switch use := f.Get("hits"); text(use) {
+	case "reports":
+		l.hits = reports
+	case "weights":
+		l.hits = weights
+	case "":
+		if f.Set() && f.Has("limits") {
+			f.Check(l.addTally(p.store, p.domain))
+		}
+	default:
+		use.Failf("hits is %q; write weights or reports, or leave it out", text(use))
+	}
 }
 
 func ownLimits(texts yamlfile.Node) (limits []weir.Limit) {

@@ -16,19 +16,19 @@ import (
 //
 // With a unit and a count, all hits are recorded, as in envoyproxy/ratelimit. Weir's own
 // limits serve both cases by counting twice. The limit itself holds the hits that were
-// allowed, and decides the calls that state hits. Its tally also holds those that may have
-// been reports, and decides the checks that come before a stream, which state none or 0.
+// allowed, and decides the calls that state several. Its tally also holds those that may have
+// been reports, and decides the checks that come before a stream, which ask for 0 or 1.
 
 // callKind is what a descriptor of a request asks for.
 type callKind uint8
 
 const (
-	plainCall     callKind = iota // no hits are stated, so it asks for one
-	zeroCheck                     // it asks whether reports have overdrawn the limit
-	weightedCall                  // the request as a whole states hits
-	statedHits                    // the descriptor states hits: a weight or a report
-	certainReport                 // stated hits that are to be recorded in any case
-	negativeCall                  // it gives hits back
+	plainCall      callKind = iota // it asks for one hit
+	zeroCheck                      // it asks whether reports have overdrawn the limit
+	certainWeight                  // it asks for several hits
+	weightOrReport                 // it states several hits, for either purpose
+	certainReport                  // its hits are to be recorded in any case
+	negativeCall                   // it gives hits back
 )
 
 // descriptor is one of a request's, on its way to a status.
@@ -51,21 +51,33 @@ func (d *descriptor) readHits(pb *commonpb.RateLimitDescriptor, requestHits uint
 	if stated {
 		d.hits = int64(min(pb.HitsAddend.Value, math.MaxInt64))
 	}
-	switch {
-	case pb.GetIsNegativeHits():
-		d.kind = negativeCall
-	case d.hits == 0:
-		d.kind = zeroCheck
-	case !stated && d.hits == 1:
-		d.kind = plainCall
-	case d.limit.tally == nil || d.hits > d.limit.capacity: // no request can weigh that much
-		d.kind = certainReport
-	case stated:
-		d.kind = statedHits
-	default:
-		d.kind = weightedCall
+	d.kind = d.kindOf(stated, pb.GetIsNegativeHits())
+	if d.isCheck() && !d.limit.isChecked.Load() {
+		d.limit.isChecked.Store(true)
 	}
 }
+
+func (d *descriptor) kindOf(statedOnDescriptor, negative bool) callKind {
+	switch {
+	case negative:
+		return negativeCall
+	case d.hits == 0:
+		return zeroCheck
+	case d.hits == 1 && (!statedOnDescriptor || d.limit.hits != reports):
+		return plainCall
+	case d.limit.hits == reports:
+		return certainReport
+	case d.limit.hits == weights:
+		return certainWeight
+	case d.hits > d.limit.capacity: // no request can weigh that much
+		return certainReport
+	case !statedOnDescriptor && !d.limit.isChecked.Load(): // a report follows a check
+		return certainWeight
+	}
+	return weightOrReport
+}
+
+func (d *descriptor) isCheck() bool { return d.kind == plainCall || d.kind == zeroCheck }
 
 // makeClaims takes the mode in which the descriptor is asked, if it is: a shadow or a quota
 // does not refuse on its own.
@@ -77,10 +89,10 @@ func (d *descriptor) makeClaims(asking weir.Mode) {
 	case plainCall:
 		d.claim.Mode = asking
 		tallyMode = asking
-	case weightedCall:
+	case certainWeight:
 		d.claim.Mode = asking
 		tallyMode = weir.Shadow
-	case statedHits:
+	case weightOrReport:
 		d.claim.Mode = asking
 	case negativeCall:
 		d.claim.Cost = 0 // giveBack needs a decision to settle
@@ -95,8 +107,7 @@ func (d *descriptor) makeClaims(asking weir.Mode) {
 
 // shown is the decision that the descriptor's status describes.
 func (d *descriptor) shown() *weir.Decision {
-	isCheck := d.kind == plainCall || d.kind == zeroCheck
-	if !isCheck || d.tallyClaim.Limiter == nil {
+	if !d.isCheck() || d.tallyClaim.Limiter == nil {
 		return &d.decision
 	}
 	own, tally := &d.decision, &d.tallyDecision
@@ -120,7 +131,7 @@ func (d *descriptor) finish(ctx context.Context, refused bool) error {
 	}
 	ctx = context.WithoutCancel(ctx)
 	err := errors.Join(d.giveBack(ctx, d.claim, &d.decision), d.giveBack(ctx, d.tallyClaim, &d.tallyDecision))
-	if err == nil && d.kind == statedHits {
+	if err == nil && d.kind == weightOrReport {
 		err = d.catchUpTally(ctx)
 	}
 	return err

@@ -279,11 +279,25 @@ func TestRefusedWeightsPileUpNoDebt(t *testing.T) {
 func TestReportsCountUnderWeirsOwnLimits(t *testing.T) {
 	r := newRig(t, Options{}, `
 - {key: k, rate_limit: {limits: [1/s burst 20]}}
-- {key: all, rate_limit: {limits: [1/s burst 20], record_refused: true}}`)
+- {key: all, rate_limit: {limits: [1/s burst 20], hits: reports}}
+- {key: weighed, rate_limit: {limits: [1/s burst 20], hits: weights}}`)
 	r.expect("k=a+0", "OK 20/1", "k=a+15", "OK 5/1", "k=a+15", "10s over", "k=a+15", "10s over", "k=a+0", "26s over", "k=a", "26s over")
 	r.expect("k=a-30", "OK 20/1", "k=a+0", "OK 5/1")
 	r.expect("k=huge+50", "31s over", "k=huge+2", "32s over")
 	r.expect("all+15", "OK 5/1", "all+15", "11s over", "all+2", "13s over")
+
+	r.expect("weighed+15", "OK 5/1", "weighed+15", "10s over", "weighed+50", "OVER_LIMIT over", "weighed", "OK 4/1")
+
+	// A check may state one hit, and a report may state its hits on the request.
+	report := request("k=b")
+	report.HitsAddend = 12
+	for _, want := range []string{"OK 19/1", "OK 6/1"} {
+		r.expect("k=b+1", want)
+		if _, err := r.ShouldRateLimit(t.Context(), report); err != nil {
+			t.Fatal(err)
+		}
+	}
+	r.expect("k=b+1", "7s over")
 
 	// Usage that is older than the tally still counts.
 	limit, _ := weir.ParseLimit("1/s burst 20")

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	commonpb "github.com/envoyproxy/go-control-plane/envoy/extensions/common/ratelimit/v3"
 	"google.golang.org/protobuf/types/known/structpb"
@@ -47,10 +48,21 @@ type limit struct {
 	// reported. Reports go to this limiter instead, and are over once it has none left.
 	meter *weir.Limiter
 
-	// These are set for Weir's own limits, unless all hits are recorded. See descriptor.go.
-	tally    *weir.Limiter
-	capacity int64 // the most hits that can ever fit
+	hits hitsUse
+	// These are for hits that may be either. See descriptor.go.
+	tally     *weir.Limiter
+	capacity  int64       // the most hits that can ever fit
+	isChecked atomic.Bool // some call has asked for 0 hits or 1
 }
+
+// hitsUse is what the calls for a limit state hits for.
+type hitsUse uint8
+
+const (
+	reports hitsUse = iota
+	weights
+	either
+)
 
 func (l *limit) addTally(store weir.Store, domain string) (err error) {
 	limits := l.limiter.Limits()
@@ -58,9 +70,11 @@ func (l *limit) addTally(store weir.Store, domain string) (err error) {
 	for _, limit := range limits {
 		l.capacity = min(l.capacity, limit.Burst())
 	}
-	if l.capacity > 0 {
-		l.tally, err = weir.New(store, "envoy-tally:"+domain, limits...)
+	if l.capacity == 0 {
+		return nil // no hits fit, so all are reports
 	}
+	l.hits = either
+	l.tally, err = weir.New(store, "envoy-tally:"+domain, limits...)
 	return err
 }
 

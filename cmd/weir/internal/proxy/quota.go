@@ -60,13 +60,16 @@ func statesAtMost(h http.Header, most int64) bool {
 }
 
 // restate puts the decision into a family of headers that the upstream's clients know.
-// Reset stays an instant or a wait, whichever it was.
+// Reset stays what it was: a wait, an instant in seconds, or one in milliseconds.
 func restate(h http.Header, prefix string, d weir.Decision) {
 	const earliestInstant = 1e9 // as a wait, this would be 31 years
 	reset := roundup.Seconds(d.RefillAfter)
 	statedReset, _ := strconv.ParseFloat(h.Get(prefix+"Reset"), 64)
 	if statedReset >= earliestInstant {
 		reset = roundup.Unix(d.Time().Add(d.RefillAfter))
+	}
+	if statedReset >= earliestInstant*1000 {
+		reset *= 1000
 	}
 	for _, name := range []string{"Used", "Reset-After"} {
 		h.Del(prefix + name)

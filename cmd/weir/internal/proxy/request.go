@@ -3,6 +3,8 @@ package proxy
 import (
 	"net/http"
 	"net/http/httputil"
+	"net/url"
+	"regexp"
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
@@ -31,10 +33,15 @@ func (e *exchange) setTarget(r *httputil.ProxyRequest) {
 	} else if path != "*" {
 		return // the client sent a whole URL
 	}
-	if !strings.HasPrefix(path, "//") { // which package url would take for a host
+	if !strings.HasPrefix(path, "//") {
 		r.Out.URL.Opaque = path
+		return
 	}
+	// Package url would take that for a host. It keeps a raw path only if all in it is escaped.
+	r.Out.URL.RawPath = needsEscape.ReplaceAllStringFunc(path, url.PathEscape)
 }
+
+var needsEscape = regexp.MustCompile(`[^-\w.~!$&'()*+,;=:@/%\[\]]`)
 
 // setForwarded describes the client. What a trusted proxy has said of it stands.
 func (e *exchange) setForwarded(r *httputil.ProxyRequest) {

@@ -1,6 +1,9 @@
 package proxy
 
-import "net/http"
+import (
+	"net/http"
+	"strings"
+)
 
 // responseWriter keeps net/http from adding to a response what the upstream did not send.
 type responseWriter struct {
@@ -24,6 +27,10 @@ func (w *responseWriter) WriteHeader(status int) {
 		w.Header()["Content-Type"] = nil // an entry with no value stops the server from guessing
 	}
 	w.ResponseWriter.WriteHeader(status)
+	// A header would otherwise be sent again, in the trailer of the same name.
+	for name := range strings.SplitSeq(w.Header().Get("Trailer"), ", ") {
+		delete(w.Header(), name)
+	}
 }
 
 // FlushError is for [http.ResponseController].

@@ -9,10 +9,9 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"time"
 
+	"github.com/weir-go/weir/cmd/weir/internal/stall"
 	"github.com/weir-go/weir/internal/grpcstatus"
 )
 
@@ -59,12 +58,11 @@ func newUpstream(target *url.URL) *upstream {
 		u.onlyHTTP2 = true
 	}
 
-	dialer := &net.Dialer{Timeout: dialTimeout}
 	u.http1.Protocols.SetHTTP1(true)
-	u.http1.DialContext = wrapDial(dialer.DialContext)
-	u.http1.DialTLSContext = wrapDial((&tls.Dialer{NetDialer: dialer}).DialContext)
+	u.http1.DialContext = u.dialHTTP1
+	u.http1.DialTLSContext = u.dialHTTP1
 
-	u.http2.DialContext = dialer.DialContext
+	u.http2.DialContext = dial
 	u.http2.Protocols.SetHTTP1(u.isSecure())
 	u.http2.Protocols.SetHTTP2(u.isSecure())
 	u.http2.Protocols.SetUnencryptedHTTP2(!u.isSecure())
@@ -98,59 +96,35 @@ func (u *upstream) transportFor(r *http.Request) *http.Transport {
 	return u.http1
 }
 
-type dialFunc func(ctx context.Context, network, address string) (net.Conn, error)
-
-func wrapDial(dial dialFunc) dialFunc {
-	return func(ctx context.Context, network, address string) (net.Conn, error) {
-		conn, err := dial(ctx, network, address)
-		if err != nil {
-			return nil, err
-		}
-		return &upstreamConn{Conn: conn, closing: make(chan struct{})}, nil
-	}
-}
-
-// upstreamConn is an HTTP/1 connection on which a response may come before the request
-// has ended. Left to itself, http.Transport then lets either one destroy the other.
-type upstreamConn struct {
-	net.Conn
-	upload    atomic.Pointer[upload] // the last one that was unfinished when its response began
-	closing   chan struct{}
-	closeOnce sync.Once
-}
-
-// Write holds a failure back until the response has been read. An upstream that refuses
-// an upload often stops reading it, and the transport would report the failed write in
-// place of that refusal.
-func (c *upstreamConn) Write(p []byte) (int, error) {
-	n, err := c.Conn.Write(p)
+// dial makes a connection that gives up on an upstream that has stopped reading. Nothing else
+// would end such an upload: the client is not being read, so its hanging up goes unheard.
+func dial(ctx context.Context, network, address string) (net.Conn, error) {
+	dialer := net.Dialer{Timeout: dialTimeout}
+	conn, err := dialer.DialContext(ctx, network, address)
 	if err != nil {
-		select {
-		case <-c.closing:
-		case <-time.After(closeGrace):
-		}
+		return nil, err
 	}
-	return n, err
+	return stall.Conn{Conn: conn, Patience: stall.Timeout}, nil
 }
 
-// Close waits for an upload. The transport closes a connection as soon as the response
-// has ended, but an upstream that has answered early may still be reading.
-func (c *upstreamConn) Close() error {
-	c.closeOnce.Do(func() { close(c.closing) })
-	upload := c.upload.Load()
-	if upload == nil {
-		return c.Conn.Close()
+func (u *upstream) dialHTTP1(ctx context.Context, network, address string) (net.Conn, error) {
+	conn, err := dial(ctx, network, address)
+	if err == nil && u.isSecure() {
+		conn, err = u.handshake(ctx, conn)
 	}
-	go func() {
-		if upload.wait() {
-			time.Sleep(closeGrace) // the transport has yet to flush the end of a chunked body
-		}
-		c.Conn.Close()
-	}()
-	return nil
+	if err != nil {
+		return nil, err
+	}
+	return &upstreamConn{Conn: conn, closing: make(chan struct{})}, nil
 }
 
-// CloseWrite passes on the end of what the client sends through a tunnel.
-func (c *upstreamConn) CloseWrite() error {
-	return c.Conn.(interface{ CloseWrite() error }).CloseWrite()
+func (u *upstream) handshake(ctx context.Context, conn net.Conn) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	secure := tls.Client(conn, &tls.Config{ServerName: u.url.Hostname()})
+	if err := secure.HandshakeContext(ctx); err != nil {
+		conn.Close()
+		return nil, err
+	}
+	return secure, nil
 }

@@ -1,31 +1,26 @@
 package server
 
 import (
-	"bufio"
 	"context"
 	"crypto/tls"
 	"io"
 	"net"
 	"os"
-	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/weir-go/weir/cmd/weir/internal/stall"
 )
 
-// clientConn is a client's connection. It fails a write when the client has stopped
-// reading. A timeout on the whole response would also cut off streams, and requests
-// that wait in a queue.
+// clientConn is a client's connection.
 //
-// Errors in setting a deadline are ignored in this file, because the read or the write
+// Errors in setting a deadline are ignored in this file, because the read
 // that follows then fails too.
 type clientConn struct {
-	net.Conn
+	stall.Conn
 	timeouts  *timeouts
 	abandoned atomic.Bool
 }
-
-// halfCloser is a TCP or a TLS connection.
-type halfCloser interface{ CloseWrite() error }
 
 type clientConnKey struct{}
 
@@ -53,14 +48,6 @@ func (c *clientConn) Read(p []byte) (int, error) {
 	return c.Conn.Read(p)
 }
 
-func (c *clientConn) Write(p []byte) (int, error) {
-	_ = c.SetWriteDeadline(time.Now().Add(c.timeouts.stall))
-	return c.Conn.Write(p)
-}
-
-// CloseWrite is used by net/http, and by a tunnel.
-func (c *clientConn) CloseWrite() error { return c.Conn.(halfCloser).CloseWrite() }
-
 func (c *clientConn) Close() error {
 	if !c.abandoned.Load() {
 		return c.Conn.Close()
@@ -80,48 +67,4 @@ func (c *clientConn) linger() {
 		_ = c.SetReadDeadline(time.Now().Add(c.timeouts.linger))
 		_, err = io.CopyN(io.Discard, c.Conn, 1<<10)
 	}
-}
-
-// tunnel is a client's connection after an upgrade, such as to a WebSocket.
-type tunnel struct {
-	net.Conn
-	early    *bufio.Reader // what the client sent right behind its request
-	timeouts *timeouts
-
-	mu          sync.Mutex
-	writeClosed bool
-}
-
-// extend restarts the wait for the client. That wait is short once the other side has
-// finished, as nothing else would end the tunnel.
-func (t *tunnel) extend() {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	wait := t.timeouts.silence
-	if t.writeClosed {
-		wait = t.timeouts.request
-	}
-	_ = t.SetReadDeadline(time.Now().Add(wait))
-}
-
-func (t *tunnel) Read(p []byte) (int, error) {
-	if t.early.Buffered() > 0 {
-		return t.early.Read(p)
-	}
-	t.extend()
-	return t.Conn.Read(p)
-}
-
-func (t *tunnel) Write(p []byte) (int, error) {
-	t.extend()
-	return t.Conn.Write(p)
-}
-
-// CloseWrite passes on the end of what the upstream sends.
-func (t *tunnel) CloseWrite() error {
-	t.mu.Lock()
-	t.writeClosed = true
-	t.mu.Unlock()
-	t.extend()
-	return t.Conn.(halfCloser).CloseWrite()
 }

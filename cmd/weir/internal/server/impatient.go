@@ -2,6 +2,7 @@ package server
 
 import (
 	"bufio"
+	"context"
 	"errors"
 	"io"
 	"net"
@@ -37,6 +38,12 @@ func (l *Listener) impatient(next http.Handler, streaming bool) http.Handler {
 		response := &impatientWriter{ResponseWriter: w, request: r, timeouts: &l.timeouts}
 		response.begin(streaming)
 		defer response.end()
+		if r.Header["Upgrade"] != nil {
+			ctx, cancel := context.WithCancel(r.Context())
+			defer cancel()
+			response.endRequest = cancel
+			r = r.WithContext(ctx)
+		}
 		next.ServeHTTP(response, r)
 	})
 }
@@ -47,9 +54,10 @@ func (l *Listener) impatient(next http.Handler, streaming bool) http.Handler {
 // the request's body has been read to its end when the handler returns.
 type impatientWriter struct {
 	http.ResponseWriter
-	request  *http.Request
-	timeouts *timeouts
-	body     impatientBody
+	request    *http.Request
+	timeouts   *timeouts
+	body       impatientBody
+	endRequest func() // set if the request asks for an upgrade
 
 	wroteHead bool
 	duplex    bool // the handler may read the body after it has begun the response
@@ -101,19 +109,25 @@ func (w *impatientWriter) prepareConnection(status int) {
 	if w.isHTTP2() || w.body.complete.Load() {
 		return
 	}
-	if w.duplex && status < http.StatusMultipleChoices {
-		return // the upload goes on
+	if !w.bodyWillEnd(status) {
+		w.Header().Set("Connection", "close")
 	}
-	if !w.duplex && w.discardBody() {
-		return
+}
+
+// bodyWillEnd reports whether the next bytes after the body are sure to be a request.
+func (w *impatientWriter) bodyWillEnd(status int) bool {
+	switch {
+	case w.request.Header["Expect"] != nil:
+		return false // the client may or may not send its body
+	case w.duplex:
+		return status < http.StatusMultipleChoices // the upload goes on
 	}
-	w.Header().Set("Connection", "close")
+	return w.discardBody()
 }
 
 // discardBody reports whether it has reached the end of the body.
 func (w *impatientWriter) discardBody() bool {
-	waitsForLeave := w.request.Header["Expect"] != nil
-	if waitsForLeave || w.request.ContentLength > discardBytes || w.body.begun.Load() {
+	if w.request.ContentLength > discardBytes || w.body.begun.Load() {
 		return false
 	}
 	w.body.detach()
@@ -174,7 +188,7 @@ func (w *impatientWriter) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	return &tunnel{Conn: conn, early: buffers.Reader, timeouts: w.timeouts}, buffers, nil
+	return newTunnel(conn, buffers.Reader, w.timeouts, w.endRequest), buffers, nil
 }
 
 // impatientBody fails a read once nothing has moved, in either direction, for as long

@@ -113,7 +113,7 @@ func patientUpstream(t *testing.T) string {
 			defer conn.Close()
 			_, _ = io.WriteString(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n")
 			if r.URL.Path == "/tunnel" {
-				_, _ = io.Copy(io.Discard, conn)
+				<-t.Context().Done() // even if its client has finished
 			}
 			return
 		case "/accepting":
@@ -181,6 +181,7 @@ func TestNoSilentClientKeepsItsConnection(t *testing.T) {
 		{proxy, "POST /accepting" + short, "HTTP/1.1 200"},
 		{proxy, "POST /forbidding" + short, "HTTP/1.1 403"},
 		{proxy, "GET /tunnel" + upgrade, "HTTP/1.1 101"},
+		{proxy, "GET /tunnel?finished" + upgrade, ""},
 		{proxy, "GET /short-tunnel" + upgrade, "HTTP/1.1 101"},
 		{proxy, openStream("", ""), ""},
 		{proxy, openStream("/", "text/plain"), ""},
@@ -206,6 +207,10 @@ func TestNoSilentClientKeepsItsConnection(t *testing.T) {
 		}
 		defer conn.Close()
 		_, _ = io.WriteString(conn, c.says)
+		if strings.Contains(c.says, "finished") {
+			_, _ = http.ReadResponse(bufio.NewReader(conn), nil)
+			_ = conn.(*net.TCPConn).CloseWrite()
+		}
 		conns = append(conns, conn)
 	}
 	for i, c := range cases {

@@ -8,6 +8,8 @@ import (
 	"net"
 	"strings"
 	"time"
+
+	"github.com/weir-go/weir/cmd/weir/internal/stall"
 )
 
 // Access is who may use a listener.
@@ -29,7 +31,7 @@ type timeouts struct {
 
 var defaultTimeouts = timeouts{
 	request: 10 * time.Second,
-	stall:   time.Minute,
+	stall:   stall.Timeout,
 	silence: time.Hour,
 	idle:    2 * time.Minute,
 	linger:  time.Second,
@@ -82,5 +84,5 @@ func (l *Listener) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &clientConn{Conn: conn, timeouts: &l.timeouts}, nil
+	return &clientConn{Conn: stall.Conn{Conn: conn, Patience: l.timeouts.stall}, timeouts: &l.timeouts}, nil
 }
