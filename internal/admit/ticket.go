@@ -202,6 +202,10 @@ func (t *Ticket) Finish(outcome Outcome) (err error) {
 	return err
 }
 
+// HandOver is for a request that runs elsewhere. It ends the ticket here without finishing it,
+// which is left to whoever has its tokens.
+func (t *Ticket) HandOver() { t.state = ended }
+
 // Token lets [Gate.Resume] finish one of the claims elsewhere. It is empty if that claim was
 // not charged.
 func (t *Ticket) Token(claim int) string {

@@ -1,6 +1,6 @@
 package yamlfile
 
-import "go.yaml.in/yaml/v3"
+import "go.yaml.in/yaml/v4"
 
 const (
 	// maxAliasBytes bounds what aliases add to a file, so that reading it takes no more

@@ -4,12 +4,8 @@ import (
 	"fmt"
 	"maps"
 	"math"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
-
-	"google.golang.org/protobuf/types/known/structpb"
 
 	"github.com/weir-go/weir"
 	"github.com/weir-go/weir/internal/reload"
@@ -31,35 +27,6 @@ type Config struct {
 	Warnings []string
 }
 
-// Read reads a file, or every file below a folder that is not hidden or a backup.
-func Read(path string) (reload.Files, error) {
-	files := reload.Files{}
-	if err := readInto(files, path, 0); err != nil {
-		return nil, err
-	} else if len(files) == 0 {
-		return nil, fmt.Errorf("%s holds no config; add a YAML file with a domain and its descriptors", path)
-	}
-	return files, nil
-}
-
-// readInto follows links, as a mounted ConfigMap is made of them.
-func readInto(files reload.Files, path string, depth int) error {
-	if info, err := os.Stat(path); err != nil || !info.IsDir() {
-		data, err := yamlfile.Read(path)
-		files[path] = string(data)
-		return err
-	} else if depth > 8 {
-		return fmt.Errorf("%s is nested too deeply; look for a link that leads in a circle", path)
-	}
-	entries, err := os.ReadDir(path)
-	for _, entry := range entries {
-		if name := entry.Name(); err == nil && name[0] != '.' && !strings.HasSuffix(name, "~") {
-			err = readInto(files, filepath.Join(path, name), depth+1)
-		}
-	}
-	return err
-}
-
 type parser struct {
 	*Config
 	store     weir.Store
@@ -74,14 +41,17 @@ func Parse(store weir.Store, files reload.Files, merge bool) (*Config, error) {
 		file, root := yamlfile.Parse(name, []byte(files[name]))
 		f := p.fields(root, rootFields)
 		domain := f.Get("domain")
-		if p.domain = text(domain); p.domain == "" {
+		p.domain = text(domain)
+		switch {
+		case p.domain == "":
 			domain.Failf("the domain is missing or empty; start the file with domain: NAME")
-		} else if p.domains[p.domain] == nil {
+		case p.domains[p.domain] == nil:
 			p.domains[p.domain] = &node{name: p.domain}
-		} else if !merge {
+		case !merge:
 			domain.Failf("domain %q is in another file too; keep one, or pass --envoy-merge-domains", p.domain)
 		}
-		if p.children(p.domains[p.domain], f.Get("descriptors"), 0); file.Err() != nil {
+		p.children(p.domains[p.domain], f.Get("descriptors"), 0)
+		if file.Err() != nil {
 			return nil, file.Err()
 		}
 	}
@@ -117,7 +87,8 @@ func checkIgnored(n yamlfile.Node, depth int) {
 		return
 	}
 	for _, item := range n.List() {
-		if item.Fields(anyField...); depth > deepest {
+		item.Fields(anyField...)
+		if depth > deepest {
 			item.Failf("nested more than %d deep", deepest)
 		}
 		for name, value := range item.Pairs {
@@ -146,10 +117,13 @@ func (p *parser) children(parent *node, descriptors yamlfile.Node, depth int) {
 	for _, item := range list(descriptors, "descriptors") {
 		f := p.fields(item, nodeFields)
 		n := &node{
-			entry:  entry{text(f.Get("key")), text(f.Get("value"))},
-			shadow: yamlfile.Decode[bool](f.Get("shadow_mode")), quota: yamlfile.Decode[bool](f.Get("quota_mode")),
-			shared: yamlfile.Decode[bool](f.Get("share_threshold")), detailed: yamlfile.Decode[bool](f.Get("detailed_metric")),
-			valueInMetric: yamlfile.Decode[bool](f.Get("value_to_metric")), metadata: metadata(f.Get("metadata")),
+			entry:         entry{key: text(f.Get("key")), value: text(f.Get("value"))},
+			shadow:        yamlfile.Decode[bool](f.Get("shadow_mode")),
+			quota:         yamlfile.Decode[bool](f.Get("quota_mode")),
+			shared:        yamlfile.Decode[bool](f.Get("share_threshold")),
+			detailed:      yamlfile.Decode[bool](f.Get("detailed_metric")),
+			valueInMetric: yamlfile.Decode[bool](f.Get("value_to_metric")),
+			metadata:      readMetadata(f.Get("metadata")),
 		}
 		n.name = parent.name + "." + n.joined()
 		p.nameBytes += len(n.name)
@@ -178,16 +152,21 @@ func (p *parser) limit(f yamlfile.Fields) *limit {
 	l := &limit{name: text(f.Get("name"))}
 	for _, item := range list(f.Get("replaces"), "replaces") {
 		name := text(p.fields(item, []string{"name"}).Get("name"))
-		if l.replaces = append(l.replaces, name); name == "" || name == l.name {
+		l.replaces = append(l.replaces, name)
+		if name == "" || name == l.name {
 			item.Failf("replaces needs the name of another limit, such as - name: other")
 		}
 	}
-	count, unitName := f.Get("requests_per_unit"), text(f.Get("unit"))
+	count := f.Get("requests_per_unit")
+	unitName := text(f.Get("unit"))
 	if count.IsFloat() {
 		count.Whole(math.MaxUint32)
 	}
-	limits, hasUnit := []weir.Limit{weir.FixedWindow(int64(yamlfile.Decode[uint32](count)), unitLength(unitName))}, unitLength(unitName) != 0
-	switch unlimited := yamlfile.Decode[bool](f.Get("unlimited")); {
+	unit := unitLength(unitName)
+	hasUnit := unit != 0
+	limits := []weir.Limit{weir.FixedWindow(int64(yamlfile.Decode[uint32](count)), unit)}
+	unlimited := yamlfile.Decode[bool](f.Get("unlimited"))
+	switch {
 	case unlimited && (hasUnit || f.Has("limits")):
 		f.Get("unlimited").Failf("an unlimited descriptor has no unit or limits; remove one or the other")
 	case unlimited:
@@ -222,42 +201,11 @@ func (p *parser) readHitsUse(l *limit, f yamlfile.Fields) {
 func ownLimits(texts yamlfile.Node) (limits []weir.Limit) {
 	for _, item := range texts.List() {
 		l, err := weir.ParseLimit(item.Text())
-		if item.Check(err); l.Algorithm() == weir.AlgorithmLeakyBucket {
+		item.Check(err)
+		if l.Algorithm() == weir.AlgorithmLeakyBucket {
 			item.Failf("Envoy cannot hold a request for its turn in a leaky-bucket; use token-bucket")
 		}
 		limits = append(limits, l)
 	}
 	return limits
-}
-
-func metadata(n yamlfile.Node) *structpb.Struct {
-	if !n.Set() {
-		return nil
-	}
-	s, err := structpb.NewStruct(withTextKeys(yamlfile.Decode[map[string]any](n)).(map[string]any))
-	n.Check(err)
-	return s
-}
-
-// withTextKeys is for metadata, which is free-form.
-func withTextKeys(value any) any {
-	switch v := value.(type) {
-	case map[any]any:
-		converted := map[string]any{}
-		for key, item := range v {
-			converted[fmt.Sprint(key)] = item
-		}
-		return withTextKeys(converted)
-	case map[string]any:
-		for key, item := range v {
-			v[key] = withTextKeys(item)
-		}
-	case []any:
-		for i, item := range v {
-			v[i] = withTextKeys(item)
-		}
-	case fmt.Stringer: // a date
-		return v.String()
-	}
-	return value
 }

@@ -2,12 +2,12 @@ package envoy
 
 import (
 	"context"
-	"errors"
 	"math"
 
 	commonpb "github.com/envoyproxy/go-control-plane/envoy/extensions/common/ratelimit/v3"
 
 	"github.com/weir-go/weir"
+	"github.com/weir-go/weir/internal/admit"
 )
 
 // Envoy sends a number of hits in two cases, and the calls look alike. One asks whether a
@@ -34,15 +34,29 @@ const (
 // descriptor is one of a request's, on its way to a status.
 type descriptor struct {
 	match
-	kind callKind
-	hits int64
+	isQuota bool
+	kind    callKind
+	hits    int64
 
-	claim, tallyClaim       weir.Claim // each has no limiter if it is not made
-	decision, tallyDecision weir.Decision
-	over                    bool
+	own, tally count // on the limit itself, and on its tally
+	over       bool
 }
 
-func (d *descriptor) metered() bool { return d.claim.Limiter == d.limit.meter }
+// count is a claim and what became of it.
+type count struct {
+	claim    weir.Claim // with no limiter if it is not made
+	index    int        // on the ticket
+	decision weir.Decision
+}
+
+func (c *count) isMade() bool { return c.claim.Limiter != nil }
+
+func (d *descriptor) isCounted() bool { return d.own.isMade() }
+
+func (d *descriptor) refuses() bool { return d.over && !d.shadow }
+
+// usesStandIn reports whether the hits went to the limiter that stands in for a count of 0.
+func (d *descriptor) usesStandIn() bool { return d.own.claim.Limiter == d.limit.standIn }
 
 // readHits sets the kind and the hits.
 func (d *descriptor) readHits(pb *commonpb.RateLimitDescriptor, requestHits uint32) {
@@ -79,38 +93,59 @@ func (d *descriptor) kindOf(statedOnDescriptor, negative bool) callKind {
 
 func (d *descriptor) isCheck() bool { return d.kind == plainCall || d.kind == zeroCheck }
 
-// makeClaims takes the mode in which the descriptor is asked, if it is: a shadow or a quota
-// does not refuse on its own.
-func (d *descriptor) makeClaims(asking weir.Mode) {
-	d.claim = d.limit.limiter.Claim(d.key, d.hits)
-	d.claim.Mode = weir.Charge
+func (d *descriptor) makeClaims() {
+	asking := weir.Enforce
+	if d.shadow || d.isQuota { // neither refuses on its own
+		asking = weir.Shadow
+	}
+	claim := weir.Claim{Limiter: d.limit.limiter, Key: d.key, Cost: d.hits, Mode: weir.Charge}
 	tallyMode := weir.Charge
 	switch d.kind {
 	case plainCall:
-		d.claim.Mode = asking
+		claim.Mode = asking
 		tallyMode = asking
 	case certainWeight:
-		d.claim.Mode = asking
+		claim.Mode = asking
 		tallyMode = weir.Shadow
 	case weightOrReport:
-		d.claim.Mode = asking
+		claim.Mode = asking
 	case negativeCall:
-		d.claim.Cost = 0 // giveBack needs a decision to settle
+		claim.Cost = 0 // it is made only so that there is a decision to settle
 	}
-	if d.claim.Mode == weir.Charge && d.limit.meter != nil {
-		d.claim.Limiter = d.limit.meter
+	if claim.Mode == weir.Charge && d.limit.standIn != nil {
+		claim.Limiter = d.limit.standIn
 	}
-	if d.limit.tally != nil {
-		d.tallyClaim = weir.Claim{Limiter: d.limit.tally, Key: d.key, Cost: d.claim.Cost, Mode: tallyMode}
+	d.own.claim = claim
+	d.tally.claim = weir.Claim{Limiter: d.limit.tally, Key: d.key, Cost: claim.Cost, Mode: tallyMode}
+}
+
+func (d *descriptor) counts() [2]*count { return [2]*count{&d.own, &d.tally} }
+
+func (d *descriptor) addTo(ticket *admit.Ticket) {
+	for _, c := range d.counts() {
+		if c.isMade() {
+			c.index = len(ticket.Claims)
+			ticket.Claims = append(ticket.Claims, c.claim)
+		}
 	}
+}
+
+func (d *descriptor) readFrom(ticket *admit.Ticket) {
+	for _, c := range d.counts() {
+		if c.isMade() {
+			c.decision = ticket.Each[c.index]
+		}
+	}
+	d.over = d.isOver()
 }
 
 // shown is the decision that the descriptor's status describes.
 func (d *descriptor) shown() *weir.Decision {
-	if !d.isCheck() || d.tallyClaim.Limiter == nil {
-		return &d.decision
+	own := &d.own.decision
+	tally := &d.tally.decision
+	if !d.isCheck() || !d.tally.isMade() {
+		return own
 	}
-	own, tally := &d.decision, &d.tallyDecision
 	if tally.RetryAfter > own.RetryAfter || (own.Allowed && tally.Remaining < own.Remaining) {
 		return tally
 	}
@@ -118,48 +153,48 @@ func (d *descriptor) shown() *weir.Decision {
 }
 
 func (d *descriptor) isOver() bool {
-	if d.kind == negativeCall {
+	if !d.isCounted() || d.kind == negativeCall {
 		return false
 	}
-	return !d.shown().Allowed || (d.metered() && d.decision.Remaining == 0)
+	return !d.shown().Allowed || (d.usesStandIn() && d.own.decision.Remaining == 0)
 }
 
-// finish corrects the counts, once it is known whether the call as a whole is refused.
-func (d *descriptor) finish(ctx context.Context, refused bool) error {
-	if d.kind != negativeCall && !refused {
-		return nil
+// correct gives back negative hits, and those of a claim that asked and was charged in a call
+// that quotas or a report then refused.
+func (d *descriptor) correct(ctx context.Context, ticket *admit.Ticket, refused bool) error {
+	for _, c := range d.counts() {
+		wasAllowedInVain := refused && c.claim.Mode != weir.Charge && c.decision.Charged()
+		if !c.isMade() || (d.kind != negativeCall && !wasAllowedInVain) {
+			continue
+		}
+		if err := c.giveBack(ctx, ticket, d.hits); err != nil {
+			return err
+		}
 	}
-	ctx = context.WithoutCancel(ctx)
-	err := errors.Join(d.giveBack(ctx, d.claim, &d.decision), d.giveBack(ctx, d.tallyClaim, &d.tallyDecision))
-	if err == nil && d.kind == weightOrReport {
-		err = d.catchUpTally(ctx)
+	if d.kind == weightOrReport {
+		return d.catchUpTally(ctx)
 	}
-	return err
+	return nil
 }
 
-// giveBack returns negative hits, or those that a claim was charged in a call that quotas or
-// a report then refused.
-func (d *descriptor) giveBack(ctx context.Context, claim weir.Claim, decision *weir.Decision) (err error) {
-	if claim.Limiter == nil {
-		return nil
-	}
-	wasAsked := claim.Mode != weir.Charge && decision.Charged()
-	if d.kind != negativeCall && !wasAsked {
-		return nil
-	}
-	if err = claim.Limiter.Settle(ctx, *decision, d.key, d.hits, 0); err != nil {
+// giveBack leaves the decision as it then stands.
+func (c *count) giveBack(ctx context.Context, ticket *admit.Ticket, hits int64) (err error) {
+	ticket.Claims[c.index].Cost = hits // negative hits were claimed as 0
+	if err := ticket.SettleClaim(c.index, 0); err != nil {
 		return err
 	}
-	*decision, err = claim.Limiter.Peek(ctx, d.key, 0)
+	c.decision, err = c.claim.Limiter.Peek(context.WithoutCancel(ctx), c.claim.Key, 0)
 	return err
 }
 
 // catchUpTally is for hits that did not fit the limit, and yet fit its tally. That tally is
 // younger than the limit's usage, and has to be overdrawn by as much as the limit would be.
 func (d *descriptor) catchUpTally(ctx context.Context) error {
-	if d.decision.Allowed || !d.tallyDecision.Allowed || d.decision.Degraded {
+	own := &d.own.decision
+	tally := &d.tally.decision
+	if own.Allowed || own.Degraded || !tally.Allowed {
 		return nil
 	}
-	_, err := d.limit.tally.Charge(ctx, d.key, d.tallyDecision.Remaining+d.hits-d.decision.Remaining)
+	_, err := d.limit.tally.Charge(context.WithoutCancel(ctx), d.key, tally.Remaining+d.hits-own.Remaining)
 	return err
 }

@@ -1,6 +1,7 @@
 package envoy
 
 import (
+	"context"
 	"io"
 	"log/slog"
 	"net/http"
@@ -18,18 +19,7 @@ const maxJSONBody = 256 << 10
 func (s *Service) JSON() http.Handler {
 	var complaints lograte.EverySecond
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		var request rlspb.RateLimitRequest
-		var response *rlspb.RateLimitResponse
-		body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxJSONBody))
-		if err == nil {
-			err = protojson.Unmarshal(body, &request)
-		}
-		if err == nil {
-			response, err = s.ShouldRateLimit(r.Context(), &request)
-		}
-		if err == nil {
-			body, err = protojson.Marshal(response)
-		}
+		body, refused, err := s.answerJSON(r.Context(), http.MaxBytesReader(w, r.Body, maxJSONBody))
 		if err != nil {
 			if complaints.Due() {
 				slog.Warn("a call of /json failed", "cause", err)
@@ -37,9 +27,27 @@ func (s *Service) JSON() http.Handler {
 			http.Error(w, http.StatusText(http.StatusBadRequest), http.StatusBadRequest)
 			return
 		}
-		if w.Header().Set("Content-Type", "application/json"); response.OverallCode == rlspb.RateLimitResponse_OVER_LIMIT {
+		w.Header().Set("Content-Type", "application/json")
+		if refused {
 			w.WriteHeader(http.StatusTooManyRequests)
 		}
 		_, _ = w.Write(body) // the client may have gone
 	})
+}
+
+func (s *Service) answerJSON(ctx context.Context, call io.Reader) (answer []byte, refused bool, err error) {
+	text, err := io.ReadAll(call)
+	if err != nil {
+		return nil, false, err
+	}
+	var request rlspb.RateLimitRequest
+	if err := protojson.Unmarshal(text, &request); err != nil {
+		return nil, false, err
+	}
+	response, err := s.ShouldRateLimit(ctx, &request)
+	if err != nil {
+		return nil, false, err
+	}
+	answer, err = protojson.Marshal(response)
+	return answer, response.OverallCode == rlspb.RateLimitResponse_OVER_LIMIT, err
 }

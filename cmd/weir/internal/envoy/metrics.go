@@ -6,6 +6,8 @@ import (
 	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/weir-go/weir/internal/admit"
 )
 
 // mostDetailed bounds the metric names that carry values from requests, and
@@ -17,9 +19,10 @@ const (
 
 // metrics counts hits by name, so that counts outlive a reload.
 type metrics struct {
-	byName                          sync.Map // to *hitCounts
-	detailed                        atomic.Int64
-	unknownDomain, degraded, errors atomic.Int64
+	calls         admit.Counts
+	byName        sync.Map     // to *hitCounts
+	detailed      atomic.Int64 // how many names with a request's values have been asked for
+	unknownDomain atomic.Int64
 }
 
 type hitCounts [len(outcomes)]atomic.Uint64
@@ -39,7 +42,8 @@ func (m *metrics) counts(match match) *hitCounts {
 	if match.metric != "" && len(match.metric) <= longestName {
 		if known, ok := m.byName.Load(match.metric); ok {
 			return known.(*hitCounts)
-		} else if m.detailed.Add(1) <= mostDetailed {
+		}
+		if m.detailed.Add(1) <= mostDetailed {
 			name = match.metric
 		}
 	}
@@ -51,28 +55,29 @@ func (m *metrics) counts(match match) *hitCounts {
 }
 
 func (m *metrics) observe(descriptors []descriptor) {
-	degraded := false
 	for i := range descriptors {
-		d := &descriptors[i]
-		if d.claim.Limiter == nil {
-			continue
-		}
-		counts, hits := m.counts(d.match), uint64(d.hits)
-		switch degraded = degraded || d.shown().Degraded; {
-		case d.kind == negativeCall:
-			counts[negativeHits].Add(hits)
-		case d.over:
-			if counts[overLimit].Add(hits); d.shadow {
-				counts[shadowMode].Add(hits)
-			}
-		default:
-			if counts[withinLimit].Add(hits); d.shown().Remaining*5 < d.shown().Limit().Burst() {
-				counts[nearLimit].Add(hits)
-			}
+		if d := &descriptors[i]; d.isCounted() {
+			m.counts(d.match).add(d)
 		}
 	}
-	if degraded {
-		m.degraded.Add(1)
+}
+
+func (counts *hitCounts) add(d *descriptor) {
+	hits := uint64(d.hits)
+	switch {
+	case d.kind == negativeCall:
+		counts[negativeHits].Add(hits)
+	case d.over:
+		counts[overLimit].Add(hits)
+		if d.shadow {
+			counts[shadowMode].Add(hits)
+		}
+	default:
+		counts[withinLimit].Add(hits)
+		hasUnderAFifthLeft := d.shown().Remaining*5 < d.shown().Limit().Burst()
+		if hasUnderAFifthLeft {
+			counts[nearLimit].Add(hits)
+		}
 	}
 }
 
@@ -93,7 +98,7 @@ func (s *Service) Collect(out chan<- prometheus.Metric) {
 			out <- prometheus.MustNewConstMetric(hitsMetric, prometheus.CounterValue, float64(counts.(*hitCounts)[i].Load()), strings.ToValidUTF8(name.(string), "?"), outcome)
 		}
 	}
-	for desc, n := range map[*prometheus.Desc]*atomic.Int64{unknownMetric: &m.unknownDomain, degradedMetric: &m.degraded, errorsMetric: &m.errors} {
+	for desc, n := range map[*prometheus.Desc]*atomic.Int64{unknownMetric: &m.unknownDomain, degradedMetric: &m.calls.Degraded, errorsMetric: &m.calls.Errors} {
 		out <- prometheus.MustNewConstMetric(desc, prometheus.CounterValue, float64(n.Load()))
 	}
 	stale := 0.0

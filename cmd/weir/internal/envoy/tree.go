@@ -1,13 +1,11 @@
 package envoy
 
 import (
-	"encoding/binary"
 	"maps"
 	"slices"
 	"strings"
 	"sync/atomic"
 
-	commonpb "github.com/envoyproxy/go-control-plane/envoy/extensions/common/ratelimit/v3"
 	"google.golang.org/protobuf/types/known/structpb"
 
 	"github.com/weir-go/weir"
@@ -46,7 +44,7 @@ type limit struct {
 	replaces []string
 	// A count of 0 records nothing, yet a check of no hits is to pass until some are
 	// reported. Reports go to this limiter instead, and are over once it has none left.
-	meter *weir.Limiter
+	standIn *weir.Limiter
 
 	hits hitsUse
 	// These are for hits that may be either. See descriptor.go.
@@ -80,88 +78,64 @@ func (l *limit) addTally(store weir.Store, domain string) (err error) {
 
 // bind uses a name that no rule of a rule file is likely to have.
 func (l *limit) bind(store weir.Store, domain string, limits ...weir.Limit) (err error) {
-	if l.limiter, err = weir.New(store, "envoy:"+domain, limits...); err == nil && len(limits) == 1 && limits[0].Count() == 0 {
-		l.meter, err = weir.New(store, "envoy:"+domain, weir.FixedWindow(1, limits[0].Period()))
+	name := "envoy:" + domain
+	l.limiter, err = weir.New(store, name, limits...)
+	if err == nil && len(limits) == 1 && limits[0].Count() == 0 {
+		l.standIn, err = weir.New(store, name, weir.FixedWindow(1, limits[0].Period()))
 	}
 	return err
 }
 
+// add reports false if the node has a child of that name already.
 func (n *node) add(child *node) (added bool) {
 	if n.byName[child.joined()] {
 		return false
-	} else if n.byName == nil {
-		n.byName, n.byEntry = map[string]bool{}, map[entry]*node{}
 	}
-	n.children, n.byName[child.joined()], n.byEntry[child.entry] = append(n.children, child), true, child
-	if pattern := child.value; strings.Contains(child.joined(), "*") {
-		if strings.Contains(child.key, "*") {
-			pattern = child.joined()
-		}
-		child.parts, n.wildcards = strings.Split(pattern, "*"), append(n.wildcards, child)
+	if n.byName == nil {
+		n.byName = map[string]bool{}
+		n.byEntry = map[entry]*node{}
+	}
+	n.children = append(n.children, child)
+	n.byName[child.joined()] = true
+	n.byEntry[child.entry] = child
+
+	pattern := child.value
+	if child.hasWildKey() {
+		pattern = child.joined()
+	}
+	if strings.Contains(pattern, "*") {
+		child.parts = strings.Split(pattern, "*")
+		n.wildcards = append(n.wildcards, child)
 	}
 	return true
 }
 
+func (n *node) hasWildKey() bool { return strings.Contains(n.key, "*") }
+
 // child takes the exact value, then the first wildcard that fits, then the key alone.
 func (n *node) child(e entry) *node {
-	if exact := n.byEntry[e]; exact != nil && e.value != "" {
+	exact := n.byEntry[e]
+	if exact != nil && e.value != "" {
 		return exact
 	}
 	for _, w := range n.wildcards {
-		if w.key == e.key && fits(w.parts, e.value) || strings.Contains(w.key, "*") && fits(w.parts, e.key+"_"+e.value) {
+		if w.key == e.key && fits(w.parts, e.value) {
+			return w
+		}
+		if w.hasWildKey() && fits(w.parts, e.key+"_"+e.value) {
 			return w
 		}
 	}
 	return n.byEntry[entry{key: e.key}]
 }
 
+// fits reports whether text holds the parts of a wildcard in order, from its start to its end.
 func fits(parts []string, text string) bool {
 	text, ok := strings.CutPrefix(text, parts[0])
 	for i := 1; ok && i < len(parts)-1; i++ {
 		_, text, ok = strings.Cut(text, parts[i])
 	}
 	return ok && strings.HasSuffix(text, parts[len(parts)-1])
-}
-
-// match is where a request's descriptor leads.
-type match struct {
-	*node
-	key    string
-	metric string // with the request's values, if the config asks for any
-}
-
-func appendEntry(key []byte, e entry) []byte {
-	key = append(binary.AppendUvarint(key, uint64(len(e.key))), e.key...)
-	return append(binary.AppendUvarint(key, uint64(len(e.value))), e.value...)
-}
-
-// find follows the entries without backtracking. Only the last one's node has a say.
-func (n *node) find(entries []*commonpb.RateLimitDescriptor_Entry) match {
-	root, path, key, named := n, make([]*node, 0, 8), make([]byte, 0, 128), false
-	for _, pb := range entries {
-		e := entry{pb.GetKey(), pb.GetValue()}
-		if n = n.child(e); n == nil {
-			return match{}
-		} else if n.shared {
-			e.value = n.value
-		}
-		path, key, named = append(path, n), appendEntry(key, e), named || n.valueInMetric
-	}
-	if n.limit == nil {
-		return match{}
-	}
-	m := match{node: n, key: string(key)}
-	if named || n.detailed {
-		m.metric = root.name
-		for i, step := range path {
-			e := step.entry
-			if !step.shared && (n.detailed || step.valueInMetric) {
-				e = entry{entries[i].GetKey(), entries[i].GetValue()}
-			}
-			m.metric += "." + e.joined()
-		}
-	}
-	return m
 }
 
 // Limited is a descriptor that has a limit, as weir check describes it.

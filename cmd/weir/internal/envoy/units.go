@@ -43,13 +43,17 @@ func clamp(n int64) uint32 { return uint32(min(n, math.MaxUint32)) }
 // describe states a limit in the largest unit that divides its period, or else as
 // its rate per second.
 func describe(into *rlspb.RateLimitResponse_RateLimit, l weir.Limit) {
-	into.Unit, into.RequestsPerUnit = rlspb.RateLimitResponse_RateLimit_SECOND, clamp(int64(float64(l.Count())/l.Period().Seconds()))
 	for _, u := range units {
-		if multiple := l.Period() / u.length; l.Period()%u.length == 0 {
-			if into.Unit, into.RequestsPerUnit = u.unit, clamp(l.Count()); multiple > 1 {
-				into.UnitMultiplier = wrapperspb.UInt32(uint32(multiple))
-			}
-			return
+		if l.Period()%u.length != 0 {
+			continue
 		}
+		into.Unit = u.unit
+		into.RequestsPerUnit = clamp(l.Count())
+		if multiple := l.Period() / u.length; multiple > 1 {
+			into.UnitMultiplier = wrapperspb.UInt32(uint32(multiple))
+		}
+		return
 	}
+	into.Unit = rlspb.RateLimitResponse_RateLimit_SECOND
+	into.RequestsPerUnit = clamp(int64(float64(l.Count()) / l.Period().Seconds()))
 }

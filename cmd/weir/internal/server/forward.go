@@ -23,11 +23,6 @@ const (
 
 func isForwardAuth(r *http.Request) bool { return strings.HasPrefix(r.URL.Path, "/v1/auth") }
 
-func (s *Server) middleware(options ...httplimit.Option) func(http.Handler) http.Handler {
-	return httplimit.FromRules(s.rules, append(options,
-		httplimit.WithHeaders(s.headers), httplimit.OnDecision(s.stats.observe), httplimit.OnError(s.unavailable))...)
-}
-
 // forwardAuth answers a proxy that asks about a request.
 func (s *Server) forwardAuth(refuse func(http.ResponseWriter, *http.Request, weir.Decision)) http.Handler {
 	var describer forwardedDescriber

@@ -19,7 +19,8 @@ func (l *Listener) admits(presented string) bool {
 	if l.token == nil {
 		return true
 	}
-	if scheme, token, ok := strings.Cut(presented, " "); ok && strings.EqualFold(scheme, "Bearer") {
+	scheme, token, hasScheme := strings.Cut(presented, " ")
+	if hasScheme && strings.EqualFold(scheme, "Bearer") {
 		presented = token
 	}
 	digest := sha256.Sum256([]byte(presented))
@@ -37,7 +38,7 @@ func (l *Listener) guard(next http.Handler) http.Handler {
 			r.Header.Del(tokenHeader)
 		case l.admits(r.Header.Get("Authorization")) || l.admits(password):
 			r.Header.Del("Authorization")
-		case r.Method == http.MethodGet && (r.RequestURI == "/healthz" || r.RequestURI == "/healthcheck"):
+		case isHealthCheck(r):
 			healthy(w, r)
 			return
 		default:
@@ -49,6 +50,10 @@ func (l *Listener) guard(next http.Handler) http.Handler {
 	})
 }
 
+func isHealthCheck(r *http.Request) bool {
+	return r.Method == http.MethodGet && (r.RequestURI == "/healthz" || r.RequestURI == "/healthcheck")
+}
+
 var crossOrigin http.CrossOriginProtection
 
 // KeepOutPages refuses what a web page can make the operator's browser send: a
@@ -57,15 +62,25 @@ var crossOrigin http.CrossOriginProtection
 // private says to check the name on those too.
 func (l *Listener) KeepOutPages(next http.Handler, private bool) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		fromPage := r.Method == http.MethodPost && (r.Header["Origin"] != nil || r.Header["Sec-Fetch-Site"] != nil) && !isForwardAuth(r)
-		if (private || fromPage) && l.local && !isLocalName(r.Host) {
+		fromPage := isPostFromPage(r)
+		checksName := l.local && (private || fromPage)
+		switch {
+		case checksName && !isLocalName(r.Host):
 			fail(w, http.StatusForbidden, errors.New("this listener answers only to localhost or an IP address; to use a name, set a token"))
-		} else if fromPage && crossOrigin.Check(r) != nil {
+		case fromPage && crossOrigin.Check(r) != nil:
 			fail(w, http.StatusForbidden, errors.New("a web page from another origin may not do this"))
-		} else {
+		default:
 			next.ServeHTTP(w, r)
 		}
 	})
+}
+
+// isPostFromPage leaves out forward auth, which carries the headers of other people's browsers.
+func isPostFromPage(r *http.Request) bool {
+	if r.Method != http.MethodPost || isForwardAuth(r) {
+		return false
+	}
+	return r.Header["Origin"] != nil || r.Header["Sec-Fetch-Site"] != nil
 }
 
 func isLocalName(host string) bool {

@@ -5,6 +5,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 
 	"github.com/weir-go/weir"
+	"github.com/weir-go/weir/internal/admit"
 )
 
 // metrics reads the server's own counters when it is scraped. No label comes from
@@ -24,11 +25,11 @@ var (
 	evictedMetric  = prometheus.NewDesc("weir_memory_evicted_total", "States dropped at the memory cap.", nil, nil)
 	nodesMetric    = prometheus.NewDesc("weir_nodes", "Nodes last seen on Redis.", nil, nil)
 
-	outcomeLabels = [outcomes]string{"allowed", "refused", "shadow_refused"}
+	outcomeLabels = [admit.CountedResults]string{admit.Allowed: "allowed", admit.Refused: "refused", admit.ShadowRefused: "shadow_refused"}
 )
 
 func newMetrics(s *Server) *metrics {
-	m := &metrics{prometheus.NewRegistry(), s}
+	m := &metrics{Registry: prometheus.NewRegistry(), server: s}
 	m.MustRegister(unchecked(m.collect), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return m
 }
@@ -44,12 +45,12 @@ func (m *metrics) collect(out chan<- prometheus.Metric) {
 		out <- prometheus.MustNewConstMetric(desc, kind, float64(n), labels...)
 	}
 	for _, rule := range s.rules.Current().Rules() {
-		for o, n := range s.stats.rule(rule.Name).now().counts {
-			emit(requestsMetric, prometheus.CounterValue, n, rule.Name, outcomeLabels[o])
+		for result, n := range s.stats.Of(rule.Name) {
+			emit(requestsMetric, prometheus.CounterValue, n, rule.Name, outcomeLabels[result])
 		}
 	}
-	emit(degradedMetric, prometheus.CounterValue, s.stats.degraded.Load())
-	emit(errorsMetric, prometheus.CounterValue, s.stats.errors.Load())
+	emit(degradedMetric, prometheus.CounterValue, s.stats.Degraded.Load())
+	emit(errorsMetric, prometheus.CounterValue, s.stats.Errors.Load())
 	stale := int64(0)
 	if s.rulesErr() != nil {
 		stale = 1

@@ -1,5 +1,5 @@
-// Package server is weir serve and weir proxy: the JSON API, forward auth, the
-// reverse proxy, and the admin page with its metrics.
+// Package server is weir serve and weir proxy: the listeners, the JSON API, forward auth,
+// the proxy's limits, and the admin page with its metrics.
 package server
 
 import (
@@ -10,6 +10,7 @@ import (
 
 	"github.com/weir-go/weir"
 	"github.com/weir-go/weir/httplimit"
+	"github.com/weir-go/weir/internal/admit"
 	"github.com/weir-go/weir/rules"
 )
 
@@ -18,6 +19,7 @@ type Server struct {
 	store   weir.Store
 	rules   rules.Source
 	headers httplimit.Headers
+	gate    *admit.Gate // of the JSON API
 	stats   *stats
 	metrics *metrics
 }
@@ -25,6 +27,7 @@ type Server struct {
 // New returns a server, which samples its rates until ctx ends.
 func New(ctx context.Context, store weir.Store, source rules.Source, headers httplimit.Headers) *Server {
 	s := &Server{store: store, rules: source, headers: headers, stats: newStats(source)}
+	s.gate = s.stats.Gate()
 	s.metrics = newMetrics(s)
 	go s.stats.keepSampling(ctx)
 	return s
@@ -33,15 +36,27 @@ func New(ctx context.Context, store weir.Store, source rules.Source, headers htt
 // Decisions serves the JSON API and forward auth. The mux can take more routes.
 func (s *Server) Decisions() *http.ServeMux {
 	mux := http.NewServeMux()
-	mux.Handle("POST /v1/check", s.endpoint(s.decider(weir.Enforce)))
-	mux.Handle("POST /v1/peek", s.endpoint(s.decider(weir.Peek)))
-	mux.Handle("POST /v1/charge", s.endpoint(s.decider(weir.Charge)))
+	mux.Handle("POST /v1/check", s.decider(check))
+	mux.Handle("POST /v1/peek", s.decider(peek))
+	mux.Handle("POST /v1/charge", s.decider(charge))
 	mux.Handle("POST /v1/settle", s.endpoint(s.settle))
 	mux.Handle("/v1/auth", s.forwardAuth(httplimit.Refuse))
 	mux.Handle("/v1/auth/nginx", s.forwardAuth(refuseForNginx))
 	mux.HandleFunc("GET /healthz", healthy)
 	mux.HandleFunc("/healthcheck", healthy) // as Envoy's service names it
 	return mux
+}
+
+// middleware limits requests by the rules, and counts them with those of the JSON API.
+func (s *Server) middleware(options ...httplimit.Option) func(http.Handler) http.Handler {
+	onError := func(w http.ResponseWriter, r *http.Request, err error) {
+		if r.Context().Err() == nil {
+			s.stats.Errors.Add(1)
+		}
+		failDecision(w, err)
+	}
+	options = append(options, httplimit.WithHeaders(s.headers), httplimit.OnDecision(s.stats.Observe), httplimit.OnError(onError))
+	return httplimit.FromRules(s.rules, options...)
 }
 
 // healthy does not depend on Redis: without it the server still decides.

@@ -1,183 +1,128 @@
 package server
 
 import (
-	"cmp"
 	"context"
-	"hash/maphash"
-	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/weir-go/weir"
+	"github.com/weir-go/weir/internal/admit"
 	"github.com/weir-go/weir/rules"
 )
 
-// outcome is what a rule made of a request. One that it had room for, and another
-// rule refused, has none.
-type outcome int
-
 const (
-	allowed outcome = iota
-	refused
-	shadowRefused
-	outcomes
+	sampleEvery       = 5 * time.Second
+	samplesKept       = 12  // a minute
+	samplesPerHalving = 120 // ten minutes, after which a key's refusals count half
 )
 
-const (
-	sampleEvery = 5 * time.Second
-	samplesKept = 12 // a minute
-)
-
-// stats counts by the rule's name, so that counts outlive a reload.
+// stats is what the admin page shows: the counts, and each rule's recent past.
 type stats struct {
-	source           rules.Source
-	byRule           sync.Map // name to *ruleStats
-	degraded, errors atomic.Int64
+	admit.Counts
+	source    rules.Source
+	histories sync.Map // from a rule's name to its *history
 }
 
-type ruleStats struct {
-	counts [outcomes]atomic.Int64
-
+// history is one rule's recent past.
+type history struct {
 	mu      sync.Mutex
-	samples []sample
-	most    map[uint64]*refusedKey // by the key's hash
+	samples []sample // oldest first; never empty
+	refused frequentKeys
 }
 
+// sample is a rule's counts at one time.
 type sample struct {
 	at     time.Time
-	counts [outcomes]int64
-}
-
-type refusedKey struct {
-	Key   string // as it may be shown
-	Count int64
+	counts [admit.CountedResults]int64
 }
 
 func newStats(source rules.Source) *stats {
 	s := &stats{source: source}
-	s.sample()
+	s.OnRefusal = s.noteRefusal
+	s.sampleAll()
 	return s
 }
 
-func (s *stats) rule(name string) *ruleStats {
-	known, ok := s.byRule.Load(name)
+func (s *stats) history(rule string) *history {
+	h, ok := s.histories.Load(rule)
 	if !ok {
-		known, _ = s.byRule.LoadOrStore(name, &ruleStats{samples: []sample{{at: time.Now()}}, most: map[uint64]*refusedKey{}})
+		h, _ = s.histories.LoadOrStore(rule, &history{samples: []sample{{at: time.Now()}}, refused: frequentKeys{}})
 	}
-	return known.(*ruleStats)
+	return h.(*history)
 }
 
-func (s *stats) observe(_ context.Context, claims []weir.Claim, each []weir.Decision, all weir.Decision) {
-	if all.Degraded {
-		s.degraded.Add(1)
+func (s *stats) noteRefusal(c *weir.Claim) {
+	rule, err := s.source.Current().Rule(c.Limiter.Name())
+	if err != nil {
+		return // a reload has just removed it
 	}
-	for i := range claims {
-		c := &claims[i]
-		r := s.rule(c.Limiter.Name())
-		switch {
-		case each[i].Allowed && all.Allowed:
-			r.counts[allowed].Add(1)
-		case each[i].Allowed:
-		case c.Mode == weir.Shadow:
-			r.counts[shadowRefused].Add(1)
-			r.noteRefusal(c, s.source)
-		default:
-			r.counts[refused].Add(1)
-			r.noteRefusal(c, s.source)
-		}
-	}
-}
-
-var keySeed = maphash.MakeSeed()
-
-// noteRefusal keeps the frequent keys in bounded space, by the method of Misra and
-// Gries: a new key that finds no room costs every kept key one count instead.
-func (r *ruleStats) noteRefusal(c *weir.Claim, source rules.Source) {
-	const kept, longestShown = 100, 120
-	hash := maphash.String(keySeed, c.Key)
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if k := r.most[hash]; k != nil {
-		k.Count++
-	} else if len(r.most) == kept {
-		r.reduce(func(n int64) int64 { return n - 1 })
-	} else if rule, err := source.Current().Rule(c.Limiter.Name()); err == nil {
-		r.most[hash] = &refusedKey{shorten(rule.ShowKey(c.Key), longestShown), 1}
-	}
-}
-
-func shorten(text string, most int) string {
-	if runes := []rune(text); len(runes) > most {
-		return string(runes[:most]) + "…"
-	}
-	return string([]byte(text)) // a copy, which keeps no request alive
-}
-
-// reduce needs r.mu.
-func (r *ruleStats) reduce(to func(int64) int64) {
-	for hash, k := range r.most {
-		if k.Count = to(k.Count); k.Count == 0 {
-			delete(r.most, hash)
-		}
-	}
-}
-
-func (r *ruleStats) now() (s sample) {
-	s.at = time.Now()
-	for o := range outcomes {
-		s.counts[o] = r.counts[o].Load()
-	}
-	return s
+	h := s.history(rule.Name)
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.refused.add(c.Key, rule)
 }
 
 func (s *stats) keepSampling(ctx context.Context) {
-	const samplesPerHalving = 10 * samplesKept
-	for ticker, n := time.NewTicker(sampleEvery), 1; ; n++ {
+	ticker := time.NewTicker(sampleEvery)
+	for taken := 1; ; taken++ {
 		select {
 		case <-ctx.Done():
 			return
 		case <-ticker.C:
 		}
-		s.sample()
-		for _, r := range s.byRule.Range {
-			if r := r.(*ruleStats); n%samplesPerHalving == 0 {
-				r.mu.Lock()
-				r.reduce(func(n int64) int64 { return n / 2 })
-				r.mu.Unlock()
-			}
+		s.sampleAll()
+		if taken%samplesPerHalving == 0 {
+			s.halveRefusals()
 		}
 	}
 }
 
-// sample also forgets the rules that are gone.
-func (s *stats) sample() {
+func (s *stats) sample(rule string) sample { return sample{at: time.Now(), counts: s.Of(rule)} }
+
+// sampleAll also forgets the rules that are gone.
+func (s *stats) sampleAll() {
 	set := s.source.Current()
-	for name := range s.byRule.Range {
-		if _, err := set.Rule(name.(string)); err != nil {
-			s.byRule.Delete(name)
+	for name := range s.histories.Range {
+		if !set.Has(name.(string)) {
+			s.histories.Delete(name)
+			s.Forget(name.(string))
 		}
 	}
 	for _, rule := range set.Rules() {
-		r := s.rule(rule.Name)
-		r.mu.Lock()
-		r.samples = append(r.samples[max(len(r.samples)-samplesKept, 0):], r.now())
-		r.mu.Unlock()
+		h := s.history(rule.Name)
+		h.mu.Lock()
+		oldestKept := max(len(h.samples)-samplesKept, 0)
+		h.samples = append(h.samples[oldestKept:], s.sample(rule.Name))
+		h.mu.Unlock()
 	}
 }
 
-// recent is each outcome per second over about the last minute, and the keys refused most.
-func (r *ruleStats) recent() (rates [outcomes]float64, most []refusedKey) {
+func (s *stats) halveRefusals() {
+	for _, rule := range s.source.Current().Rules() {
+		h := s.history(rule.Name)
+		h.mu.Lock()
+		h.refused.reduce(func(count int64) int64 { return count / 2 })
+		h.mu.Unlock()
+	}
+}
+
+// figure is how often a rule has had one result.
+type figure struct {
+	Rate  float64 // per second, over about the last minute
+	Total int64
+}
+
+// recent is a rule's figures by result, and the keys that it has refused most.
+func (s *stats) recent(rule string) (figures [admit.CountedResults]figure, most []frequentKey) {
 	const shown = 10
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	then, now := r.samples[0], r.now()
-	for o := range outcomes {
-		rates[o] = float64(now.counts[o]-then.counts[o]) / max(now.at.Sub(then.at).Seconds(), 1)
+	h := s.history(rule)
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	then := h.samples[0]
+	now := s.sample(rule)
+	seconds := max(now.at.Sub(then.at).Seconds(), 1)
+	for result, total := range now.counts {
+		figures[result] = figure{Rate: float64(total-then.counts[result]) / seconds, Total: total}
 	}
-	for _, k := range r.most {
-		most = append(most, *k)
-	}
-	slices.SortFunc(most, func(a, b refusedKey) int { return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.Key, b.Key)) })
-	return rates, most[:min(len(most), shown)]
+	return figures, h.refused.top(shown)
 }
