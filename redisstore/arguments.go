@@ -114,7 +114,7 @@ func (a *arguments) add(entries []fleet.Entry, c *config) {
 			mixed = mixed || e.Op != weir.OpTake || e.Group != 0 || repeatsKey
 		}
 		a.keys[key].lastEntry = first + i
-		a.entries = append(a.entries, scriptEntry{head, key, a.limit(e.Meter, c), e.Cost, least(e)})
+		a.entries = append(a.entries, scriptEntry{head, key, a.limit(e.Meter, c), cost(e), least(e)})
 		if e.Op > weir.OpCharge {
 			mixed = true
 			a.addAmendment(e)
@@ -123,6 +123,15 @@ func (a *arguments) add(entries []fleet.Entry, c *config) {
 	if mixed {
 		a.entries[first].head |= mixedRequest
 	}
+}
+
+// cost is an entry's cost, or the mark of step.lua for a peek that only observes.
+func cost(e *fleet.Entry) int64 {
+	const observe = -1
+	if e.Observes {
+		return observe
+	}
+	return e.Cost
 }
 
 // least is the number that a step checks its state against.

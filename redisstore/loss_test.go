@@ -247,6 +247,40 @@ func TestAFasterRateIsNoLoss(t *testing.T) {
 	equal(t, "remaining", ask(t, slow, "k", 0).Remaining, 90)
 }
 
+func TestARateThatWasFasterMeanwhileIsNoLoss(t *testing.T) {
+	t.Parallel()
+	server := testredis.Start(t)
+	clock := midnight()
+	away := newNode(t, server, redisstore.WithClock(clock.Now))
+	other := open(t, server.URL(), redisstore.WithClock(clock.Now))
+	ask(t, limiter(t, away.Store, "a", "1/h burst 100"), "k", 90)
+	away.leaves()
+
+	ask(t, limiter(t, other, "a", "3600/h burst 100"), "k", 0)
+	clock.Advance(80 * time.Second)
+	slow := limiter(t, other, "a", "1/h burst 100")
+	equal(t, "remaining once it is slow again", ask(t, slow, "k", 1).Remaining, 89)
+	equal(t, "remaining after one more", ask(t, slow, "k", 1).Remaining, 88)
+
+	away.returns()
+	equal(t, "remaining to the node that was away", ask(t, limiter(t, away.Store, "a", "1/h burst 100"), "k", 0).Remaining, 88)
+}
+
+func TestAnIdleNodeDoesNotBringBackAnOldRate(t *testing.T) {
+	t.Parallel()
+	server := testredis.Start(t)
+	clock := midnight()
+	idle := newNode(t, server, redisstore.WithClock(clock.Now))
+	ask(t, limiter(t, idle.Store, "a", "1/h burst 100"), "k", 100)
+	fast := limiter(t, open(t, server.URL(), redisstore.WithClock(clock.Now)), "a", "3600/h burst 100")
+	ask(t, fast, "k", 0)
+
+	clock.Advance(10 * time.Second)
+	time.Sleep(time.Second) // the idle node refreshes its view four times
+	clock.Advance(40 * time.Second)
+	equal(t, "remaining", ask(t, fast, "k", 0).Remaining, 50)
+}
+
 func TestTheLargestDecisionRaisesItsKeys(t *testing.T) {
 	t.Parallel()
 	server := testredis.Start(t)

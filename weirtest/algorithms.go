@@ -127,10 +127,47 @@ var algorithmScenarios = []scenario{
 			r.limiter("b", "200/min "+algorithm).remaining(200)
 		})
 	}},
-	{"a lowered bucket is fresh by its stored expiry", func(r *rig) {
+	{"a raised rate applies at once", func(r *rig) {
+		r.each(bothBuckets, func(r *rig, algorithm string) {
+			r.limiter("a", "1/h "+algorithm+" burst 1").allowed(1)
+			raised := r.limiter("a", "36000/h "+algorithm+" burst 1")
+			equal(r, "the wait of a peek", raised.peek(1).RetryAfter, seconds(0.1))
+			r.clock.Advance(seconds(0.1) - r.tick)
+			raised.refused(1, r.tick)
+			r.at(0.1)
+			raised.allowed(1)
+		})
+	}},
+	{"a lowered rate applies at once", func(r *rig) {
+		r.each(bothBuckets, func(r *rig, algorithm string) {
+			r.limiter("a", "36000/h "+algorithm+" burst 1").allowed(1)
+			lowered := r.limiter("a", "1/h "+algorithm+" burst 1")
+			r.at(0.05)
+			lowered.refused(1, 30*time.Minute)
+			r.at(1800)
+			lowered.refused(1, seconds(0.05))
+			r.at(1800.05)
+			lowered.allowed(1)
+		})
+	}},
+	{"a new rate applies in a decision that another limit refuses", func(r *rig) {
+		closed := r.limiter("closed", "0/h")
+		r.limiter("a", "1/h burst 2").allowed(1)
+		raised := r.limiter("a", "3600/h burst 2")
+		r.all(raised.claim(1, weir.Enforce), closed.claim(1, weir.Enforce))
+		r.at(1)
+		raised.remaining(2)
+	}},
+	{"a new burst applies at once", func(r *rig) {
+		r.each(bothBuckets, func(r *rig, algorithm string) {
+			r.limiter("a", "1/s "+algorithm+" burst 10").allowed(10)
+			r.limiter("a", "1/s "+algorithm+" burst 2").refused(1, 9*time.Second)
+			r.limiter("a", "1/s "+algorithm+" burst 15").allowed(5)
+		})
+	}},
+	{"a bucket keeps its rate until it is asked under another", func(r *rig) {
 		r.limiter("a", "1000/h token-bucket").allowed(1000)
 		lower := r.limiter("a", "10/h token-bucket")
-		lower.refused(10, time.Hour)
 		r.at(3600)
 		lower.allowed(10)
 		lower.refused(1, 6*time.Minute)

@@ -14,7 +14,9 @@ type model struct {
 	events []event
 }
 
-type event struct{ at, cost int64 }
+// event is a recorded cost, or with a cost of 0 a change of limit. From its time on, a
+// bucket refills at its count.
+type event struct{ at, cost, count int64 }
 
 func ratio(a, b int64) *big.Rat { return big.NewRat(a, b) }
 
@@ -22,16 +24,17 @@ func product(a, b *big.Rat) *big.Rat { return new(big.Rat).Mul(a, b) }
 
 // used is the cost that counts at time t.
 func (m *model) used(t int64) *big.Rat {
-	count, period := m.limit.Count(), int64(m.limit.Period())
+	period := int64(m.limit.Period())
 	used := new(big.Rat)
 	if m.limit.Algorithm().IsBucket() {
-		var last int64
-		for _, e := range append(m.events, event{t, 0}) {
-			if used.Sub(used, product(ratio(e.at-last, 1), ratio(count, period))).Sign() < 0 {
+		var last event
+		for _, e := range append(m.events, event{at: t}) {
+			used.Sub(used, product(ratio(e.at-last.at, 1), ratio(last.count, period)))
+			if used.Sign() < 0 {
 				used.SetInt64(0)
 			}
 			used.Add(used, ratio(e.cost, 1))
-			last = e.at
+			last = e
 		}
 		return used
 	}

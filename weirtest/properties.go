@@ -20,7 +20,7 @@ var modelScenarios = []scenario{
 }
 
 // trace is one seeded run of a limit beside its model. A third of them only ask,
-// a third also overdraw, and a third also settle.
+// a third also overdraw, and a third also settle or, for a bucket, change the limit.
 type trace struct {
 	*subject
 	*rand.Rand
@@ -59,6 +59,8 @@ func (t *trace) run() {
 			t.overdraw(min(cost, weir.MaxCount/30))
 		case unusual && t.seed%3 == 2 && !limit.Algorithm().IsBucket():
 			t.settleOne()
+		case unusual && t.seed%3 == 2:
+			t.changeBucket(limit)
 		default:
 			t.request(cost)
 		}
@@ -81,7 +83,20 @@ func (t *trace) expect(what string, ok bool, d weir.Decision) {
 }
 
 func (t *trace) record(d weir.Decision, cost int64) {
-	t.model.events, t.decisions = append(t.model.events, event{t.now(), cost}), append(t.decisions, d)
+	t.model.events = append(t.model.events, event{t.now(), cost, t.model.limit.Count()})
+	t.decisions = append(t.decisions, d)
+}
+
+// changeBucket picks a new count and burst, and asks under the new limit. The count stays
+// near that of the first limit, so that waits stay within the range of a time.
+func (t *trace) changeBucket(first weir.Limit) {
+	counts := []int64{(first.Count() + 1) / 2, first.Count(), min(2*first.Count(), weir.MaxCount)}
+	burst := min(first.Burst()+t.Int64N(first.Burst()), weir.MaxCount)
+	text := fmt.Sprintf("%d/%dns %s burst %d", counts[t.IntN(len(counts))], first.Period(), first.Algorithm(), burst)
+	t.subject = t.r.limiter("trace", text)
+	t.model.limit = t.Limits()[0]
+	t.record(weir.Decision{}, 0)
+	t.request(t.magnitude(burst))
 }
 
 func (t *trace) request(cost int64) {

@@ -31,6 +31,8 @@ var origin = time.Date(2026, time.January, 1, 0, 0, 0, 0, time.UTC)
 
 var everyAlgorithm = []string{"fixed-window", "sliding-log", "sliding-window", "sliding-counter", "token-bucket", "leaky-bucket"}
 
+var bothBuckets = []string{"token-bucket", "leaky-bucket"}
+
 // rig is a store on a manual clock.
 type rig struct {
 	*testing.T

@@ -92,3 +92,11 @@ func share(used int64, perCount float32) float32 {
 	const roundingSlack = 1 + 1e-6
 	return min(float32(used)*perCount*roundingSlack, 1)
 }
+
+// noteCount follows a refusal, so that a key which a lower count has throttled ranks as
+// throttled. It writes only a change, which leaves the cache line clean.
+func noteCount(perCount *float32, p *Params) {
+	if *perCount != p.perCount {
+		*perCount = p.perCount
+	}
+}

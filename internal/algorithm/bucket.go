@@ -19,8 +19,8 @@ func NewBucket(count int64, period time.Duration, burst int64, queue bool) Param
 //
 // Its debt is the tokens in use × the period, so each nanosecond repays exactly
 // count of it and nothing is rounded. One number, level = time × count + debt,
-// gives the debt at any later time. The count is kept with it: after a change of
-// limit the old debt drains at the old rate until the next cost is recorded.
+// gives the debt at any later time. The count is kept with it, as the rate. A step
+// under another count keeps the debt and changes the rate, whatever its verdict.
 //
 // Level (104 bits), count (40) and brim (16) are packed so that a key and its
 // state fill half a cache line.
@@ -40,6 +40,13 @@ func (s *Bucket) set(level wide, count int64, brim uint16) {
 	binary.LittleEndian.PutUint32(s[16:], uint32(count>>(64-levelHighBits))|uint32(brim)<<16)
 }
 
+// setBrim writes only a change, so that a refusal leaves the cache line clean.
+func (s *Bucket) setBrim(brim uint16) {
+	if binary.LittleEndian.Uint16(s[18:]) != brim {
+		binary.LittleEndian.PutUint16(s[18:], brim)
+	}
+}
+
 // Step passes a cost when the bucket holds that many tokens.
 func (s *Bucket) Step(p *Params, now, cost int64, mode Mode) (v Verdict) {
 	if p.Count == 0 {
@@ -47,6 +54,9 @@ func (s *Bucket) Step(p *Params, now, cost int64, mode Mode) (v Verdict) {
 	}
 	level, rate := s.get()
 	debt := level.sub(mul(now, rate))
+	if rate != p.Count && !debt.isZero() {
+		s.set(mul(now, p.Count).add(debt), p.Count, p.brim)
+	}
 	need := debt.add(mul(cost, p.Period))
 	fits := !p.full.less(need)
 	if p.Queue && fits {
@@ -56,8 +66,9 @@ func (s *Bucket) Step(p *Params, now, cost int64, mode Mode) (v Verdict) {
 		if !fits {
 			need = need.min(mul(MaxUsed, p.Period))
 		}
-		debt, rate, cost = need, p.Count, 0
-		s.set(mul(now, rate).add(debt), rate, p.brim)
+		debt = need
+		cost = 0
+		s.set(mul(now, p.Count).add(debt), p.Count, p.brim)
 	}
 
 	v.Remaining = p.Capacity
@@ -69,7 +80,7 @@ func (s *Bucket) Step(p *Params, now, cost int64, mode Mode) (v Verdict) {
 		if v.Remaining < 0 {
 			owed, v.Remaining = owed.add(mul(-v.Remaining, p.Period)), 0
 		}
-		v.RefillAfter = owed.ticks(rate)
+		v.RefillAfter = owed.ticks(p.Count)
 	}
 	switch {
 	case fits:
@@ -77,8 +88,9 @@ func (s *Bucket) Step(p *Params, now, cost int64, mode Mode) (v Verdict) {
 		v.RetryAfter = Never
 	case cost == v.Remaining+1:
 		v.RetryAfter = v.RefillAfter
+		s.setBrim(p.brim) // a lower burst may be what has throttled the key
 	default:
-		v.RetryAfter = need.sub(p.full).ticks(rate)
+		v.RetryAfter = need.sub(p.full).ticks(p.Count)
 	}
 	return v
 }

@@ -38,6 +38,7 @@ func (s *Counter) Step(p *Params, now, cost int64, mode Mode) (v Verdict) {
 		v.RetryAfter = Never
 	case carried+current+cost > p.Capacity:
 		v.RetryAfter = counterWait(p, left, previous, current, cost)
+		noteCount(&s.perCount, p)
 	}
 	return v
 }

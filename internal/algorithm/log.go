@@ -51,6 +51,7 @@ func (s *Log) Step(p *Params, now, cost int64, mode Mode) (v Verdict) {
 		v.RetryAfter = Never
 	case s.used+cost > p.Capacity:
 		v.RetryAfter = time.Duration(s.freed(s.used+cost-p.Capacity) - now)
+		noteCount(&s.perCount, p)
 	}
 	return v
 }

@@ -42,6 +42,7 @@ func (s *Window) Step(p *Params, now, cost int64, mode Mode) (v Verdict) {
 		v.RetryAfter = Never
 	case used+cost > p.Capacity:
 		v.RetryAfter = v.RefillAfter
+		noteCount(&s.perCount, p)
 	}
 	return v
 }

@@ -41,6 +41,7 @@ func (r *Request) addEntries() {
 		e := c.entry
 		entry := Entry{State: c.view.state, Meter: e.Meter, Op: e.Op, Group: e.Group, Cost: e.Cost, Earlier: e.Earlier}
 		entry.WasReported = r.fleet.mayHaveReported(e.Earlier)
+		entry.Observes = r.isRefresh
 		if e.Op != weir.OpReset && !slices.Contains(restored, c.view) {
 			entry.Known = c.known
 		}

@@ -458,3 +458,32 @@ func TestAViewMayBeEvictedBetweenTwoAttempts(t *testing.T) {
 		}
 	})
 }
+
+func TestANewRateAppliesAtOnceInAnOutage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server := newFakeServer(0)
+		f := startFleet(t, server)
+		timed(t, limiterOn(t, f, "1/h burst 1"), "k")
+		defer server.fallSilent()()
+		timed(t, limiterOn(t, f, "1/h burst 1"), "other")
+
+		raised := limiterOn(t, f, "36000/h burst 1")
+		d, _ := timed(t, raised, "k")
+		if !d.Degraded || d.Allowed || d.RetryAfter > 100*time.Millisecond {
+			t.Fatalf("under the raised rate: %+v", d)
+		}
+		time.Sleep(d.RetryAfter)
+		d, _ = timed(t, raised, "k")
+		if !d.Allowed {
+			t.Fatalf("after the wait: %+v", d)
+		}
+
+		lowered := limiterOn(t, f, "1/h burst 1")
+		timed(t, lowered, "k")
+		time.Sleep(time.Minute)
+		d, _ = timed(t, lowered, "k")
+		if d.Allowed {
+			t.Errorf("a minute after the rate was lowered: %+v", d)
+		}
+	})
+}

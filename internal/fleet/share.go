@@ -24,17 +24,26 @@ type share struct {
 // share returns the view's share, and makes it from the view's figure if need be.
 func (v *view) share(e *weir.Entry, nodes, now int64) *share {
 	l := v.openLedger()
-	if l.share != nil {
-		l.share.nodes = max(l.share.nodes, nodes) // within an outage, a share never grows
-		return l.share
+	if l.share == nil {
+		l.share = v.newShare(nodes, now)
 	}
-	p := e.Meter.Params()
+	l.share.nodes = max(l.share.nodes, nodes) // within an outage, a share never grows
+	if !v.hasLimitOf(e.Meter) && e.Meter.Params().Count > 0 {
+		v.meter = v.shard.meterOf(e.Meter.Limit())
+		v.refusedUntil = 0 // the store named that wait under the earlier limit
+	}
+	return l.share
+}
+
+// newShare works under the view's limit, which is the one that its figure and runs had.
+func (v *view) newShare(nodes, now int64) *share {
+	l := v.ledger
+	p := v.params()
 	s := &share{state: v.usage.State(p), nodes: nodes, since: now, latest: v.usage.At}
 	for _, r := range l.runs {
 		s.force(p, r.Cost, r.To)
 	}
 	s.force(p, l.unreported-l.runs.cost(), now)
-	l.share = s
 	return s
 }
 

@@ -24,7 +24,7 @@ type view struct {
 	// What each decision touches comes first, to spare the cache.
 	id             viewID
 	state          StateID
-	meter          *weir.Meter // the limit of the latest reply, under no name
+	meter          *weir.Meter // the limit of the latest reply or degraded decision, under no name
 	ledger         *ledger     // nil until the node spends without asking
 	asking         int64       // the cost of the open requests
 	requests       int32       // open ones; they keep the view from being evicted

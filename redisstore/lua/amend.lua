@@ -73,11 +73,11 @@ local function amender()
     kindsAmenders[l] = own
     local _, remaining, oldest, expiry = nil, l.capacity, 0, 0
     if state ~= nil then
-      _, _, remaining, _, oldest, _, expiry = l.step(state, l, clock, 0, PEEK, 0)
+      _, _, remaining, _, oldest, _, expiry = l.step(state, l, clock, 0, PEEK, 0, true)
     end
     return {
       k = entries[e + 1], l = l, state = state, used = l.capacity - remaining, oldest = oldest, expiry = expiry,
-      refund = own[1], report = own[2], rateOf = own[3],
+      refund = own[1], report = own[2], ranFaster = own[3],
     }
   end
 
@@ -90,16 +90,16 @@ local function amender()
   -- raise adds cost to a state. In a log, it expires at a time.
   local function raise(t, cost, expiry)
     if t.l.size then
-      keep(t, select(6, t.l.step(t.state, t.l, clock, cost, FORCE, 0)))
+      keep(t, select(6, t.l.step(t.state, t.l, clock, cost, FORCE, 0, true)))
     else
       keep(t, t.report(t.state, t.l, clock, cost, math.min(expiry - t.l.period, clock)))
     end
   end
 
-  -- drainsFaster reports a bucket that a higher count has written. No node's figure of
-  -- it can have allowed for that.
-  local function drainsFaster(t)
-    return t.rateOf and t.state and t.rateOf(t.state) > t.l.count
+  -- outran reports a bucket that has had a higher rate since a figure's time. The figure
+  -- cannot have allowed for that.
+  local function outran(t, figure)
+    return t.ranFaster and t.state and t.ranFaster(t.state, t.l, figure.asOf)
   end
 
   -- memory is Params.Memory.
@@ -153,7 +153,7 @@ local function amender()
 
   -- shortfall is what a state lacks of a figure, going by the state alone.
   local function shortfall(t, h, figure)
-    if drainsFaster(t) then
+    if outran(t, figure) then
       return 0
     end
     local refunded = givenBack(h, figure.asOf)
@@ -190,7 +190,7 @@ local function amender()
 
   local function ensure(t, h, figure)
     local missing = figure.least - givenBack(h, figure.asOf) - t.used
-    if missing <= 0 or drainsFaster(t) then
+    if missing <= 0 or outran(t, figure) then
       return
     end
     raise(t, missing, figure.expiry)

@@ -20,7 +20,7 @@ local function mixed(first, last)
     foreign[e] = step(e) == nil
     if foreign[e] and not resets then
       refusal = FOREIGN
-    elseif op < RESET and least ~= 0 and again(e, PEEK, 0, least) == BEHIND then
+    elseif op < RESET and least ~= 0 and again(e, PEEK, OBSERVE, least) == BEHIND then
       refusal = refusal or BEHIND
     end
   end
@@ -36,7 +36,7 @@ local function mixed(first, last)
         entries[e + 1], entries[e + 2], entries[e + 3], entries[e + 4] = asked[i + 1], asked[i + 2], asked[i + 3], asked[i + 4]
         lost = amend[op](e, slot, a, b, c, d)
         if op < REPORT then -- its node's view needs the state after it
-          again(e, PEEK, 0)
+          again(e, PEEK, OBSERVE)
         end
       end
       entries[e] = lost and LOST or 0
@@ -91,8 +91,9 @@ for k = 1, #KEYS do
     if states[k][CHANGED] then
       l.save(states[k], l)
     end
-  elseif l and stored[k] and expiries[k] <= read('<d', stored[k], l.size + 1) then
-    call('SETRANGE', KEYS[k], '0', states[k])
+  elseif l and stored[k] and expiries[k] <= read('<d', stored[k], #stored[k] - 7) then
+    local hasGrown = #states[k] + 8 > #stored[k]
+    call('SETRANGE', KEYS[k], '0', hasGrown and states[k] .. string.sub(stored[k], -8) or states[k])
   elseif l then
     local keep, ttl = lifetime(l, expiries[k])
     call('PSETEX', KEYS[k], ttl, states[k] .. pack('<d', keep))

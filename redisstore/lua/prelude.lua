@@ -14,7 +14,7 @@ local call, pack, read, byte = redis.call, struct.pack, struct.unpack, string.by
 local TAKE, PEEK, FORCE, REFUND, RESET, REPORT, RESTORE, ENSURE = 0, 1, 2, 3, 4, 5, 6, 7
 local NEVER, FOREIGN, SKEWED, BEHIND, LOST = -1, -2, -3, -4, -5
 local MAX_USED = 4e12
-local FORMAT = 1
+local FORMAT, LONGER_FORMAT = 1, 2
 
 -- The instant of every decision in this script. Only tests pass one in.
 local clock, grace = tonumber(ARGV[4]), 60000
@@ -69,15 +69,18 @@ end
 -- returns step, amenders, and either the size of its state or nil, load and save.
 -- Given a state, or false for none:
 --
---   step(state, limit, now, cost, mode, least) returns the time that it used, the
+--   step(state, limit, now, cost, mode, least, keepsRate) returns the time that it used, the
 --     verdict (retry, remaining, refill, detail), the state if it recorded, and its expiry.
+--     A bucket takes on the limit's rate unless keepsRate is set, and if that changes it,
+--     also returns the state that it has without the cost.
 --     remaining is negative in an overdraft. detail is a queue's delay, the cost in a
 --     counter's current window, or the expiry of a log's oldest entry. If less than
 --     least is in use, it records nothing, and retry is BEHIND. For a log, a negative
 --     least is the expiry of an entry that must be there.
 --   amenders() returns refund(state, limit, now, amount, at, remaining, refill) and
 --     report(state, limit, now, cost, at). They return the state and its expiry, if changed.
---     A bucket also returns rateOf(state).
+--     A bucket also returns ranFaster(state, limit, since), which says whether it has been
+--     repaid faster than the limit's rate at any time since then.
 --
 -- A state holds the time of its last change, from which time never runs backwards.
 local kinds = { false, false, false, false }

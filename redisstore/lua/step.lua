@@ -6,12 +6,13 @@
 --
 -- An entry is five numbers: its head, key, limit, cost and least. The head is op + OPS *
 -- (the entries that follow in its request) + GROUPS * group, plus MIXED unless the
--- request is one step, or takes in group 0 from distinct keys.
+-- request is one step, or takes in group 0 from distinct keys. A peek with the cost OBSERVE
+-- is no caller's: it has a cost of 0, and leaves a bucket's rate alone.
 --
 -- The reply overwrites these: the time, then retry, remaining, refill, detail and expiry
 -- for each entry. After the deadline, it is the time alone. arguments.go and script.go
 -- have the other side of the layouts.
-local OPS, GROUPS, MIXED, WIDTH = 8, 2 ^ 16, 2 ^ 31, 5
+local OPS, GROUPS, MIXED, WIDTH, OBSERVE = 8, 2 ^ 16, 2 ^ 31, 5, -1
 
 local header = ARGV[1]
 local plain, deadline, position = read('<Hd', header)
@@ -53,7 +54,8 @@ local function step(e, last, mode)
   if not state and size then
     state = stored[k]
     if state and (#state ~= size + 8 or byte(state) ~= FORMAT) then
-      state = nil
+      local isLonger = #state == size + 16 and byte(state) == LONGER_FORMAT
+      state = isLonger and state or nil
     end
   elseif not state then
     state = l.load(KEYS[k])
@@ -63,10 +65,14 @@ local function step(e, last, mode)
     return state
   end
 
-  local t, retry, remaining, refill, detail, written, expiry = clock, FOREIGN, 0, 0, 0, nil, 0
+  local t, retry, remaining, refill, detail, written, expiry, rerated = clock, FOREIGN, 0, 0, 0, nil, 0, nil
+  local observes = cost == OBSERVE
+  if observes then
+    cost = 0
+  end
   if state ~= nil then -- a log changes in place, so it cannot be tried
     local peek = cost == 0 or l.count == 0 or e < last and not size
-    t, retry, remaining, refill, detail, written, expiry = l.step(state, l, clock, cost, peek and PEEK or mode, entries[e + 4])
+    t, retry, remaining, refill, detail, written, expiry, rerated = l.step(state, l, clock, cost, peek and PEEK or mode, entries[e + 4], observes)
   end
   local passes = retry == 0 and mode ~= PEEK
   if e < last then
@@ -76,6 +82,7 @@ local function step(e, last, mode)
       return passes
     end
   end
+  written = written or rerated
   if written then
     owners[k] = l
     if size then
