@@ -18,7 +18,8 @@ type Claim struct {
 	Mode    Mode
 
 	// MaxDelay, if positive, has a leaky bucket refuse the claim when the queue ahead
-	// is a whole place longer than that. [WaitAll] sets it from its deadline.
+	// is a whole place longer than that. [WaitAll] and [Hold] keep to it exactly: they fail
+	// at once if any limit of the claim would hold the caller up for longer.
 	MaxDelay time.Duration
 }
 

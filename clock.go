@@ -7,12 +7,34 @@ import (
 	"github.com/weir-go/weir/internal/table"
 )
 
-// clock counts monotonic time from a wall-clock anchor, so that windows line up
-// with the calendar and no later change of the system's time can move them.
-type clock struct {
-	anchor     time.Time
-	anchorUnix int64
-	custom     *customClock
+// latestTime, in the year 2255, leaves room for the longest window within an int64.
+const latestTime = 9e18
+
+// now also returns how far a custom clock is behind the store's time.
+func (m *Memory) now() (now int64, lag time.Duration) {
+	if m.custom != nil {
+		return m.custom.read(m.table)
+	}
+	return m.steady.Now(), 0
+}
+
+// backgroundNow is the time for sweeps, which must not call a user's clock.
+func (m *Memory) backgroundNow() int64 {
+	if m.custom == nil {
+		return m.steady.Now()
+	}
+	m.custom.mu.Lock()
+	defer m.custom.mu.Unlock()
+	return m.custom.latest
+}
+
+// skipTo keeps the time of a store that is not in use yet from being before t.
+func (m *Memory) skipTo(t int64) {
+	if m.custom == nil {
+		m.steady.SkipTo(t)
+		return
+	}
+	m.custom.latest = max(m.custom.latest, t)
 }
 
 // customClock is a user's clock, held from running backwards.
@@ -29,47 +51,10 @@ type customClock struct {
 	sweepFrom  int
 }
 
-func newClock(now func() time.Time) clock {
-	if now == nil {
-		anchor := time.Now()
-		return clock{anchor: anchor, anchorUnix: anchor.UnixNano()}
-	}
+func newCustomClock(now func() time.Time) *customClock {
 	// A clock may start before 1970, such as at the zero Time.
-	return clock{custom: &customClock{now: now, epoch: min(now().Unix(), 0)}}
+	return &customClock{now: now, epoch: min(now().Unix(), 0)}
 }
-
-// now also returns how far a custom clock is behind the store's time.
-func (m *Memory) now() (now int64, lag time.Duration) {
-	if m.clock.custom != nil {
-		return m.clock.custom.read(m.table)
-	}
-	return m.clock.system(), 0
-}
-
-// system reads one clock, where time.Now would read two.
-func (c *clock) system() int64 { return c.anchorUnix + int64(time.Since(c.anchor)) }
-
-// background is the time for sweeps, which must not call a user's clock.
-func (c *clock) background() int64 {
-	if c.custom == nil {
-		return c.system()
-	}
-	c.custom.mu.Lock()
-	defer c.custom.mu.Unlock()
-	return c.custom.latest
-}
-
-// skipTo keeps the time of a store that is not in use yet from being before t.
-func (c *clock) skipTo(t int64) {
-	if c.custom != nil {
-		c.custom.latest = max(c.custom.latest, t)
-	} else if now := c.system(); now < t {
-		c.anchorUnix += t - now
-	}
-}
-
-// latestTime, in the year 2255, leaves room for the longest window within an int64.
-const latestTime = 9e18
 
 func (c *customClock) read(t *table.Table) (now int64, lag time.Duration) {
 	clock := c.now()
@@ -80,9 +65,12 @@ func (c *customClock) read(t *table.Table) (now int64, lag time.Duration) {
 
 	// A small table is left to the timer: a replay would free and remake it all the time.
 	const callsPerSweep, entriesPerCall, small = 1024, 32 << 10, 256 << 10
-	if c.sinceSweep++; c.sweepFrom > 0 || c.sinceSweep >= callsPerSweep && now-c.sweptAt >= int64(time.Second) && t.Bytes() > small {
+	c.sinceSweep++
+	isDue := c.sinceSweep >= callsPerSweep && now-c.sweptAt >= int64(time.Second) && t.Bytes() > small
+	if isDue || c.sweepFrom > 0 {
 		c.sweepFrom = t.Sweep(now, c.sweepFrom, entriesPerCall) % table.Shards
-		c.sweptAt, c.sinceSweep = now, 0
+		c.sweptAt = now
+		c.sinceSweep = 0
 	}
 	c.mu.Unlock()
 	return now, time.Duration(now - reading)

@@ -154,8 +154,12 @@ func (l Limit) Calendar() (CalendarUnit, *time.Location) {
 	return l.calendar, l.zone
 }
 
-// WindowEnd is when the fixed or calendar window that holds t ends.
+// WindowEnd is when the fixed or calendar window that holds t ends. A limit that is not
+// valid has no windows, and gives the zero Time.
 func (l Limit) WindowEnd(t time.Time) time.Time {
+	if l.Validate() != nil {
+		return time.Time{}
+	}
 	p := l.params()
 	return time.Unix(0, p.WindowEnd(t.UnixNano()))
 }

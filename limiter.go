@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"sync/atomic"
 )
 
 // ErrNegativeCost is matched by the error for a cost below 0.
@@ -23,13 +24,29 @@ type Limiter struct {
 	queue  *Meter // the leaky bucket, if there is one
 	store  Store
 	name   string
+
+	// memory is the Memory that the store is, or has been seen to wrap. Waits follow its clock.
+	memory atomic.Pointer[Memory]
+}
+
+var errZeroLimiter = errors.New("weir: the limiter is empty; make it with New")
+
+func (l *Limiter) isZero() bool { return l == nil || l.store == nil }
+
+// ask has the store decide a call.
+func (l *Limiter) ask(ctx context.Context, call *Call) error {
+	err := l.store.Decide(ctx, call)
+	if call.memory != l.memory.Load() {
+		l.memory.Store(call.memory)
+	}
+	return err
 }
 
 // New returns a limiter. No two limits may have the same algorithm and period,
 // and at most one may be a leaky bucket.
 func New(store Store, name string, limits ...Limit) (*Limiter, error) {
 	switch {
-	case store == nil || !reflect.TypeOf(store).Comparable():
+	case !isUsable(store):
 		return nil, fmt.Errorf("limiter %q needs a pointer to a store, such as weir.NewMemory()", name)
 	case len(limits) == 0:
 		return nil, fmt.Errorf("limiter %q has no limit; give it at least one", name)
@@ -55,10 +72,21 @@ func New(store Store, name string, limits ...Limit) (*Limiter, error) {
 		}
 	}
 	l.sole = basis{meter: l.limits[0].meter, sole: true}
-	if memory, ok := store.(*Memory); ok && len(limits) == 1 {
+	memory, _ := store.(*Memory)
+	l.memory.Store(memory)
+	if len(limits) == 1 {
 		l.direct = memory
 	}
 	return l, nil
+}
+
+// isUsable reports whether a store has been made, and can be told from others.
+func isUsable(store Store) bool {
+	memory, isMemory := store.(*Memory)
+	if isMemory {
+		return !memory.isZero()
+	}
+	return store != nil && reflect.TypeOf(store).Comparable()
 }
 
 func twoQueues(a, b *Meter) error {
@@ -66,13 +94,26 @@ func twoQueues(a, b *Meter) error {
 }
 
 // Name is the name given to [New].
-func (l *Limiter) Name() string { return l.name }
+func (l *Limiter) Name() string {
+	if l.isZero() {
+		return ""
+	}
+	return l.name
+}
 
 // Store is the store given to [New].
-func (l *Limiter) Store() Store { return l.store }
+func (l *Limiter) Store() Store {
+	if l.isZero() {
+		return nil
+	}
+	return l.store
+}
 
 // Limits are the limits given to [New].
 func (l *Limiter) Limits() []Limit {
+	if l.isZero() {
+		return nil
+	}
 	limits := make([]Limit, len(l.limits))
 	for i, b := range l.limits {
 		limits[i] = b.meter.limit
@@ -111,6 +152,9 @@ func (l *Limiter) Charge(ctx context.Context, key string, cost int64) (d Decisio
 
 // Reset forgets what key has used.
 func (l *Limiter) Reset(ctx context.Context, key string) error {
+	if l.isZero() {
+		return errZeroLimiter
+	}
 	return l.giveBack(ctx, key, func(e *Entry) { e.Op = OpReset })
 }
 

@@ -42,8 +42,15 @@ func (l *Limiter) lineOf(key string) lineName {
 }
 
 type line struct {
-	list.List // of *waiter
-	cost      int64
+	list.List         // of *waiter
+	costs     []int64 // the sums of its waiters' costs: one, or in a lane one for each claim
+}
+
+// add adds a spot's costs to the line's, times a sign.
+func (l *line) add(s *spot, sign int64) {
+	for i, cost := range s.costs {
+		l.costs[i] += sign * cost
+	}
 }
 
 func (l *line) first() *waiter { return l.Front().Value.(*waiter) }
@@ -58,11 +65,15 @@ type waiter struct {
 type spot struct {
 	name  lineName
 	claim int
-	cost  int64
+	costs []int64 // the claim's, or in a lane that of each claim that can refuse
 
 	place         *list.Element // nil when not in the line
 	refused, kept bool
 	cleared       bool // it may ask once, even behind earlier waiters
+}
+
+func (w *waiter) spotAt(place *list.Element) *spot {
+	return &w.spots[slices.IndexFunc(w.spots, func(s spot) bool { return s.place == place })]
 }
 
 func (w *waiter) signal() {
@@ -88,9 +99,11 @@ func (ls *lines) anyOn(claims []Claim) bool {
 
 func (ls *lines) arrive(claims []Claim) *waiter {
 	w := &waiter{wake: make(chan struct{}, 1)}
+	costs := make([]int64, 0, len(claims))
 	for i, c := range claims {
 		if c.Mode != Shadow {
-			w.spots = append(w.spots, spot{name: c.Limiter.lineOf(c.Key), claim: i, cost: c.Cost})
+			costs = append(costs, c.Cost)
+			w.spots = append(w.spots, spot{name: c.Limiter.lineOf(c.Key), claim: i, costs: costs[len(costs)-1:]})
 		}
 	}
 	if len(w.spots) > 1 {
@@ -100,6 +113,7 @@ func (ls *lines) arrive(claims []Claim) *waiter {
 		}
 		lane := w.spots[0]
 		lane.name = lineName{store: lane.name.store, key: key.String(), lane: true}
+		lane.costs = costs
 		w.spots = append([]spot{lane}, w.spots...)
 	}
 
@@ -124,19 +138,66 @@ func (ls *lines) leave(w *waiter) {
 	}
 }
 
-// blocker finds a line in which an earlier waiter stands, and puts w in it. The
-// cost ahead is right for a waiter that has just arrived.
-func (ls *lines) blocker(w *waiter) (claim int, costAhead int64, blocked bool) {
+// anyClaim stands for the claim of a lane.
+const anyClaim = -1
+
+// blocker finds a line in which an earlier waiter stands, and puts w in it.
+func (ls *lines) blocker(w *waiter) (claim int, blocked bool) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	for i := range w.spots {
 		s := &w.spots[i]
-		if l := ls.byName[s.name]; l != nil && l.first().arrival < w.arrival && !s.cleared {
-			ls.move(w, s)
-			return s.claim, l.cost - s.cost, true
+		l := ls.byName[s.name]
+		if l == nil || l.first().arrival >= w.arrival || s.cleared {
+			continue
+		}
+		ls.move(w, s)
+		if s.name.lane {
+			return anyClaim, true
+		}
+		return s.claim, true
+	}
+	return 0, false
+}
+
+// costsAhead returns, for each claim of a waiter that has just arrived, a cost that is
+// sure to pass before it. Those in its lane may also stand in the claim's own line, so it
+// is the greater of the two costs and not their sum.
+func (ls *lines) costsAhead(w *waiter, claims int) []int64 {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	ahead := make([]int64, claims)
+	own := w.spots
+	if own[0].name.lane {
+		lane := &own[0]
+		own = own[1:]
+		for i, s := range own {
+			ahead[s.claim] = ls.costAhead(w, lane, i)
 		}
 	}
-	return 0, 0, false
+	for i := range own {
+		s := &own[i]
+		ahead[s.claim] = max(ahead[s.claim], ls.costAhead(w, s, 0))
+	}
+	return ahead
+}
+
+// costAhead is one of the costs of a spot's line, less that of w and of the few that have
+// arrived since. It needs ls.mu.
+func (ls *lines) costAhead(w *waiter, s *spot, which int) int64 {
+	l := ls.byName[s.name]
+	if l == nil {
+		return 0
+	}
+	cost := l.costs[which]
+	for place := l.Back(); place != nil; place = place.Prev() {
+		other := place.Value.(*waiter)
+		if other.arrival < w.arrival {
+			break
+		}
+		cost -= other.spotAt(place).costs[which]
+	}
+	return cost
 }
 
 // maxCleared bounds how far down a line one waiter looks as it passes.
@@ -166,7 +227,7 @@ func (l *line) clear(name lineName, passed *waiter, room int64) {
 			continue
 		}
 		s := &w.spots[slices.IndexFunc(w.spots, func(s spot) bool { return s.name == name })]
-		room -= s.cost
+		room -= s.costs[0]
 		if room < 0 {
 			return
 		}
@@ -221,10 +282,10 @@ func (ls *lines) enter(w *waiter, s *spot) {
 	}
 	l := ls.byName[s.name]
 	if l == nil {
-		l = new(line)
+		l = &line{costs: make([]int64, len(s.costs))}
 		ls.byName[s.name] = l
 	}
-	l.cost += s.cost
+	l.add(s, 1)
 	if l.Len() == 0 || l.first().arrival >= w.arrival {
 		s.place = l.PushFront(w)
 		return
@@ -243,7 +304,7 @@ func (ls *lines) exit(s *spot) {
 	l := ls.byName[s.name]
 	wasFirst := l.Front() == s.place
 	l.Remove(s.place)
-	l.cost -= s.cost
+	l.add(s, -1)
 	s.place = nil
 	if l.Len() == 0 {
 		delete(ls.byName, s.name)

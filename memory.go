@@ -2,6 +2,7 @@ package weir
 
 import (
 	"context"
+	"errors"
 	"math/bits"
 	"math/rand/v2"
 	"time"
@@ -9,6 +10,7 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/weir-go/weir/internal/algorithm"
+	"github.com/weir-go/weir/internal/clock"
 	"github.com/weir-go/weir/internal/table"
 )
 
@@ -21,18 +23,28 @@ const (
 
 // Memory is the store for one process. It keeps a hash of each key, never the key.
 // It forgets a key once that equals a fresh one, gives the memory back unasked,
-// and needs no closing.
+// and needs no closing. Make one with [NewMemory].
+//
+// Its time never runs backwards. It counts a sleep of the machine, and follows a wall
+// clock that is set forward. If the clock is set back, fixed and calendar windows keep to
+// it, and all other limits go on as if it had not been.
 type Memory struct {
-	table *table.Table
-	seed  uint64
-	clock clock
+	table  *table.Table
+	seed   uint64
+	custom *customClock // nil unless it replaces steady
+	steady clock.Steady
 }
+
+var errZeroMemory = errors.New("weir: the Memory is empty; make one with NewMemory")
+
+func (m *Memory) isZero() bool { return m == nil || m.table == nil }
 
 // MemoryOption configures [NewMemory].
 type MemoryOption func(*memoryConfig)
 
 type memoryConfig struct {
 	now      func() time.Time
+	wall     func() time.Time
 	maxBytes int64
 }
 
@@ -44,19 +56,27 @@ func WithClock(now func() time.Time) MemoryOption {
 }
 
 // WithMaxBytes caps the memory that keys take, at no less than 128 KiB. At the cap,
-// keys are evicted in order of the part of their limit in use, throttled ones last.
+// long logs are made coarser, and then keys are evicted from the limits that fill the
+// store, in order of the part of their limit in use, throttled ones last.
 func WithMaxBytes(n int64) MemoryOption {
 	return func(c *memoryConfig) { c.maxBytes = max(n, leastMaxBytes) }
 }
 
 // NewMemory returns an empty store.
 func NewMemory(options ...MemoryOption) *Memory {
-	config := memoryConfig{maxBytes: DefaultMaxBytes}
+	config := memoryConfig{wall: time.Now, maxBytes: DefaultMaxBytes}
 	for _, option := range options {
-		option(&config)
+		if option != nil {
+			option(&config)
+		}
 	}
-	m := &Memory{seed: rand.Uint64(), clock: newClock(config.now)}
-	m.table = table.New(config.maxBytes, m.clock.background)
+	m := &Memory{seed: rand.Uint64()}
+	m.table = table.New(config.maxBytes, m.backgroundNow)
+	if config.now != nil {
+		m.custom = newCustomClock(config.now)
+	} else {
+		m.steady.Start(config.wall, m.table.SetLead)
+	}
 	return m
 }
 
@@ -69,22 +89,28 @@ type MemoryStats struct {
 
 // Stats returns the store's current figures.
 func (m *Memory) Stats() MemoryStats {
+	if m.isZero() {
+		return MemoryStats{}
+	}
 	keys, bytes, evicted := m.table.Stats()
 	return MemoryStats{keys, bytes, evicted}
 }
 
 // BytesPerKey is about what one key under the limit takes in a large [Memory]:
-// when it has been seen once, and at the most.
+// when it has been seen once, and at the most. Both are 0 for a limit that is not valid.
 func (l Limit) BytesPerKey() (once, most int64) {
+	if l.Validate() != nil {
+		return 0, 0
+	}
 	p := l.params()
 	once = table.SlotBytes(p.Kind)
 	return once, once + p.MostExtra()
 }
 
-// locate splits a key's hash: 8 bits pick the shard, whatever the limit, and 96
+// locate splits a key's hash: 8 bits pick the shard, whatever the limit, and 72
 // more, mixed with the limit's identity, name the state.
 func locate(hash xxh3.Uint128, m *Meter) (uint8, table.ID) {
-	return uint8(hash.Hi >> 56), table.ID{Lo: hash.Lo ^ m.digest.Lo, Hi: uint32(hash.Hi ^ m.digest.Hi)}
+	return uint8(hash.Hi >> 56), m.tableID.WithKey(hash.Lo, hash.Hi)
 }
 
 // decide is AllowAll for one claim, into a zero d. One limit in memory skips the
@@ -93,20 +119,21 @@ func locate(hash xxh3.Uint128, m *Meter) (uint8, table.ID) {
 // The shape is measured. Hashing before the clock is read overlaps with the
 // caller's work, and filling d before the unlock saves the caller a stalled load.
 func (l *Limiter) decide(ctx context.Context, key string, cost int64, mode Mode, d *Decision) (err error) {
-	m := l.direct
-	if m == nil || uint64(cost) > algorithm.MaxUsed {
+	if l == nil || l.direct == nil || uint64(cost) > algorithm.MaxUsed {
 		*d, err = decideCall(ctx, []Claim{{Limiter: l, Key: key, Cost: cost, Mode: mode}}, nil)
 		return err
 	}
+	m := l.direct
 	meter := l.sole.meter
 	index, id := locate(xxh3.HashString128Seed(key, m.seed), meter)
 	shard := m.table.Shard(index)
 	d.basis = &l.sole
 	var now int64
 	var lag time.Duration
-	if m.clock.custom == nil { // m.now, which is too large to be inlined
-		now = m.clock.system()
-	} else {
+	if m.custom == nil { // m.now, which is too large to be inlined
+		now = m.steady.At(m.steady.Elapsed())
+	}
+	if now == 0 {
 		now, lag = m.now()
 	}
 
@@ -139,12 +166,22 @@ type place struct {
 
 // Decide implements [Store].
 func (m *Memory) Decide(_ context.Context, call *Call) error {
+	if m.isZero() {
+		return errZeroMemory
+	}
+	if call == nil {
+		return nil
+	}
+	call.memory = m
 	now, lag := m.now()
 	places := make([]place, 0, 8)
 	var held shardSet
 	var hash xxh3.Uint128
 	for i := range call.Entries {
 		e := &call.Entries[i]
+		if e.Meter == nil {
+			return errors.New("weir: an entry has no meter; make one with NewMeter")
+		}
 		if i == 0 || e.Key != call.Entries[i-1].Key {
 			hash = xxh3.HashString128Seed(e.Key, m.seed)
 		}

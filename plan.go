@@ -38,7 +38,7 @@ func decideCall(ctx context.Context, claims []Claim, each []Decision) (Decision,
 		return Decision{}, err
 	}
 	restore := p.shortenQueue(claims)
-	if err := claims[0].Limiter.store.Decide(ctx, &p.Call); err != nil {
+	if err := claims[0].Limiter.ask(ctx, &p.Call); err != nil {
 		return Decision{}, err
 	}
 	if restore != nil {
@@ -159,24 +159,44 @@ func (p *plan) finish(d *Decision, l *Limiter, entries []Entry, passes bool) {
 // that the store refuses a place that would be given up: only the tail of a queue
 // can be given back. It returns a function that undoes that, or nil.
 func (p *plan) shortenQueue(claims []Claim) (restore func()) {
+	c := mostHurried(claims)
+	if c == nil {
+		return nil
+	}
+	isItsQueue := func(e Entry) bool {
+		return e.Meter == c.Limiter.queue && e.Key == c.Key && e.Group == 0 && e.Op != OpCharge
+	}
+	e := &p.Entries[slices.IndexFunc(p.Entries, isItsQueue)]
+	whole := e.Meter
+	room := whole.roomWithin(c.MaxDelay, e.Cost)
+	if room == whole.limit.burst {
+		return nil
+	}
+	short := *whole
+	short.limit.burst = room
+	short.params = short.limit.params()
+	e.Meter = &short
+	return func() {
+		e.Meter = whole
+		if e.Verdict.RetryAfter == 0 {
+			e.Verdict.Remaining += whole.limit.burst - room
+		}
+	}
+}
+
+// mostHurried is the claim on a queue with the least MaxDelay, or nil if none has one.
+func mostHurried(claims []Claim) *Claim {
+	var found *Claim
 	for i := range claims {
 		c := &claims[i]
 		if c.MaxDelay <= 0 || c.Mode != Enforce || c.Limiter.queue == nil {
 			continue
 		}
-		e := &p.Entries[slices.IndexFunc(p.Entries, func(e Entry) bool { return e.Meter == c.Limiter.queue && e.Key == c.Key })]
-		whole, short := e.Meter, *e.Meter
-		if short.limit.burst = whole.roomWithin(c.MaxDelay, e.Cost); short.limit.burst == whole.limit.burst {
-			return nil
-		}
-		short.params, e.Meter = short.limit.params(), &short
-		return func() {
-			if e.Meter = whole; e.Verdict.RetryAfter == 0 {
-				e.Verdict.Remaining += whole.limit.burst - short.limit.burst
-			}
+		if found == nil || c.MaxDelay < found.MaxDelay {
+			found = c
 		}
 	}
-	return nil
+	return found
 }
 
 // roomWithin is the size of a queue in which cost waits at most about delay.

@@ -67,6 +67,47 @@ func TestFormatOneStillOpens(t *testing.T) {
 	decidesLikeTheSample(t, data)
 }
 
+// The file was written by the second version of the format, and must never be rewritten.
+func TestFormatTwoStillOpens(t *testing.T) {
+	data, err := os.ReadFile("testdata/format-2.state")
+	if err != nil {
+		t.Fatal(err)
+	}
+	decidesLikeTheSample(t, data)
+}
+
+func TestFormatOneIsCarriedIntoLaterSaves(t *testing.T) {
+	data, err := os.ReadFile("testdata/format-1.state")
+	if err != nil {
+		t.Fatal(err)
+	}
+	now := weir.WithClock(weirtest.NewClock(sampleTime.Add(3 * time.Second)).Now)
+	store, err := weir.LoadMemory(data, now)
+	if err != nil {
+		t.Fatal(err)
+	}
+	l := limiter(t, store, "a", "60/day fixed-window")
+	allowed(t, l, "5", 1)
+	if err := l.Reset(ctx, "6"); err != nil {
+		t.Fatal(err)
+	}
+
+	var saved bytes.Buffer
+	if err := store.Save(&saved); err != nil {
+		t.Fatal(err)
+	}
+	store, err = weir.LoadMemory(saved.Bytes(), now)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for key, want := range map[string]int64{"5": 44, "6": 60, "7": 39} {
+		got := remaining(t, limiter(t, store, "a", "60/day fixed-window"), key)
+		if got != want {
+			t.Errorf("key %s has %d left, want %d", key, got, want)
+		}
+	}
+}
+
 func TestDamageIsNoticed(t *testing.T) {
 	data, now := savedSample(t), weir.WithClock(weirtest.NewClock(sampleTime).Now)
 	for i := 0; i < len(data); i += 97 {

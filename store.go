@@ -9,6 +9,7 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/weir-go/weir/internal/algorithm"
+	"github.com/weir-go/weir/internal/table"
 )
 
 // Store keeps what each key has used. Programs pass one to [New] and call nothing
@@ -29,6 +30,8 @@ type Call struct {
 	// Uncharged is a result: the policy let the takes pass without recording them, so
 	// there is nothing to settle.
 	Uncharged bool
+
+	memory *Memory // result: the store that decided, if it was one, whatever has wrapped it
 }
 
 // Op is what an entry does to its state.
@@ -83,11 +86,12 @@ type Receipt struct {
 
 // Meter is a limit under a limiter's name.
 type Meter struct {
-	params algorithm.Params
-	digest xxh3.Uint128
-	name   string
-	label  string
-	limit  Limit
+	params  algorithm.Params
+	tableID table.ID
+	digest  xxh3.Uint128
+	name    string
+	label   string
+	limit   Limit
 }
 
 // NewMeter checks a limit and binds it to a name.
@@ -104,26 +108,40 @@ func NewMeter(name string, limit Limit) (*Meter, error) {
 	if limit.zone != nil {
 		identity = append(append(identity, ':'), limit.zone.String()...)
 	}
-	return &Meter{params: limit.params(), digest: xxh3.Hash128(identity), name: name, label: name, limit: limit}, nil
+	digest := xxh3.Hash128(identity)
+	return &Meter{params: limit.params(), tableID: table.LimitID(digest.Lo, digest.Hi), digest: digest, name: name, label: name, limit: limit}, nil
+}
+
+// zeroMeter answers for a nil one.
+var zeroMeter Meter
+
+func (m *Meter) orZero() *Meter {
+	if m == nil {
+		return &zeroMeter
+	}
+	return m
 }
 
 // Name is the limiter's name.
-func (m *Meter) Name() string { return m.name }
+func (m *Meter) Name() string { return m.orZero().name }
 
 // Limit is the limit.
-func (m *Meter) Limit() Limit { return m.limit }
+func (m *Meter) Limit() Limit { return m.orZero().limit }
 
 // Params is the limit in the form that the stores of this module compute with. It
 // must not be changed.
-func (m *Meter) Params() *algorithm.Params { return &m.params }
+func (m *Meter) Params() *algorithm.Params { return &m.orZero().params }
 
 // Identity is a digest of the name, algorithm, period and zone, the same in every
 // process. Meters with one identity share each key's state.
-func (m *Meter) Identity() [16]byte { return m.digest.Bytes() }
+func (m *Meter) Identity() [16]byte { return m.orZero().digest.Bytes() }
 
 // Passes reports, once the checks have their verdicts, whether each entry's group
 // passes. It yields the entries in order, and reads no verdict of one it has yielded.
 func (c *Call) Passes(yield func(e *Entry, passes bool) bool) {
+	if c == nil {
+		return
+	}
 	all := true
 	for i := range c.Entries {
 		if e := &c.Entries[i]; e.Group == 0 && e.refuses() {

@@ -290,6 +290,9 @@ func (l Limit) MarshalText() ([]byte, error) { return []byte(l.String()), nil }
 // UnmarshalText reads the text form, so that a Limit can be a flag or a field of
 // a config file.
 func (l *Limit) UnmarshalText(text []byte) (err error) {
+	if l == nil {
+		return errors.New("there is no limit to read into")
+	}
 	*l, err = ParseLimit(string(text))
 	return err
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"time"
 )
@@ -14,7 +13,8 @@ var (
 	ErrNeverFits = errors.New("weir: the cost can never fit")
 
 	// ErrDeadline is matched by the error of a wait that gave up at once, because its
-	// turn would come after the context's deadline. It matches [context.DeadlineExceeded].
+	// turn would come after the context's deadline or a claim's MaxDelay. It
+	// matches [context.DeadlineExceeded].
 	ErrDeadline = fmt.Errorf("weir: the wait would pass the deadline: %w", context.DeadlineExceeded)
 )
 
@@ -35,42 +35,66 @@ func (l *Limiter) WaitN(ctx context.Context, key string, cost int64) error {
 
 // WaitAll blocks until [AllowAll] allows the claims, as [Limiter.WaitN] does for one.
 // It returns the decision, for [Limiter.Settle]; its Delay has already passed.
-// A waiter holds up others only on the claims that it is short of.
+// A waiter blocks those behind it only on the limits that it is waiting for.
+//
+// If a claim would hold the caller up for longer than its MaxDelay, in line and in a
+// leaky bucket together, WaitAll fails at once with [ErrDeadline].
 func WaitAll(ctx context.Context, claims ...Claim) (Decision, error) {
 	if err := checkWait(ctx, claims); err != nil {
 		return Decision{}, err
 	}
-	if _, ok := ctx.Deadline(); ok && slices.ContainsFunc(claims, func(c Claim) bool { return c.Limiter.queue != nil }) {
-		claims = slices.Clone(claims)
-		limitDelays(ctx, claims)
-	}
+	asked := withinDeadline(ctx, claims)
 	var d Decision
 	var err error
 	if !waiting.anyOn(claims) {
-		d, err = AllowAll(uninterrupted(ctx), claims...)
+		d, err = AllowAll(uninterrupted(ctx), asked...)
 	}
 	if err == nil && !d.Allowed {
-		d, err = waitInLine(ctx, slices.Clone(claims))
+		w := newWait(claims)
+		d, err = w.untilAllowed(ctx)
+		asked = w.claims
 	}
-	if err != nil || d.Delay == 0 {
-		return d, err
+	if err != nil {
+		return Decision{}, err
 	}
-	if err := Hold(ctx, d, claims...); err != nil {
+	if err := Hold(ctx, d, asked...); err != nil {
 		return Decision{}, err
 	}
 	d.Delay = 0
 	return d, nil
 }
 
-// Hold waits for the Delay of a decision that allowed the claims. If the context
-// ends first, or its deadline is too near, it gives the claims back and fails.
+// withinDeadline returns claims for which a queue refuses a place beyond the deadline.
+func withinDeadline(ctx context.Context, claims []Claim) []Claim {
+	_, hasDeadline := ctx.Deadline()
+	if !hasDeadline || !slices.ContainsFunc(claims, hasQueue) {
+		return claims
+	}
+	limited := slices.Clone(claims)
+	newPatience(claims).limitDelays(ctx, limited)
+	return limited
+}
+
+func hasQueue(c Claim) bool { return c.Limiter.queue != nil }
+
+// Hold waits for the Delay of a decision that allowed the claims. If the context ends
+// first, or the Delay would pass its deadline or the queue's claim's MaxDelay, it gives
+// the claims back and fails.
 func Hold(ctx context.Context, d Decision, claims ...Claim) error {
 	if d.Delay == 0 || len(claims) == 0 {
 		return nil
 	}
+	if err := checkClaims(claims); err != nil {
+		return err
+	}
 	err := inTime(ctx, d.Delay)
+	for _, c := range claims {
+		if hasQueue(c) && c.limitsDelay() && d.Delay > c.MaxDelay {
+			err = tooLong(d.Delay)
+		}
+	}
 	if err == nil {
-		err = sleep(ctx, claims[0].Limiter.store, d, d.Delay, nil)
+		err = claims[0].Limiter.stopwatchAt(d).sleepUntil(ctx, d.Delay, nil)
 	}
 	if err != nil {
 		for _, c := range claims {
@@ -80,14 +104,6 @@ func Hold(ctx context.Context, d Decision, claims ...Claim) error {
 		}
 	}
 	return err
-}
-
-func limitDelays(ctx context.Context, claims []Claim) {
-	if deadline, ok := ctx.Deadline(); ok {
-		for i := range claims {
-			claims[i].MaxDelay = max(time.Until(deadline), 1)
-		}
-	}
 }
 
 // uninterrupted is for calls that may charge: one that is given up half way may
@@ -121,128 +137,157 @@ func neverFits(m *Meter) error {
 	return fmt.Errorf("%w: limit %q of %q allows at most %d at once", ErrNeverFits, m.limit, m.name, m.limit.Burst())
 }
 
-func inTime(ctx context.Context, wait time.Duration) error {
-	if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) < wait {
-		return fmt.Errorf("%w (it would take at least %v)", ErrDeadline, wait)
-	}
-	return nil
+// wait is one caller's wait for the store to allow its claims. It asks whenever no
+// earlier waiter is ahead. Nothing is reserved in advance, so a waiter that leaves has
+// nothing to give back.
+type wait struct {
+	claims   []Claim
+	each     []Decision // from the last time that it asked
+	patience patience
+	waiter   *waiter
 }
 
-// waitInLine asks whenever no earlier waiter is ahead. Nothing is reserved in
-// advance, so a waiter that leaves has nothing to give back.
-func waitInLine(ctx context.Context, claims []Claim) (Decision, error) {
-	w := waiting.arrive(claims)
-	defer waiting.leave(w)
-	each := make([]Decision, len(claims))
-	for first := true; ; first = false {
-		if err := ctx.Err(); err != nil {
-			return Decision{}, err
-		}
-		if claim, costAhead, blocked := waiting.blocker(w); blocked {
-			if _, ok := ctx.Deadline(); ok && first {
-				if err := inTimeBehind(ctx, claims[claim], costAhead); err != nil {
-					return Decision{}, err
-				}
-			}
-			select {
-			case <-w.wake:
-			case <-ctx.Done():
+func newWait(claims []Claim) *wait {
+	return &wait{claims: slices.Clone(claims), each: make([]Decision, len(claims)), patience: newPatience(claims)}
+}
+
+func (w *wait) untilAllowed(ctx context.Context) (Decision, error) {
+	w.waiter = waiting.arrive(w.claims)
+	defer waiting.leave(w.waiter)
+	for isNew := true; ctx.Err() == nil; isNew = false {
+		claim, blocked := waiting.blocker(w.waiter)
+		if blocked {
+			if err := w.standBehind(ctx, claim, isNew); err != nil {
+				return Decision{}, err
 			}
 			continue
 		}
-		limitDelays(ctx, claims)
-		d, err := AllowEach(uninterrupted(ctx), claims, each)
-		switch {
-		case err != nil:
-			return d, err
-		case d.Allowed:
-			if _, isLocal := claims[0].Limiter.store.(*Memory); !isLocal {
-				waiting.passed(w, each)
+		d, err := w.ask(ctx)
+		if err != nil {
+			return Decision{}, err
+		}
+		if d.Allowed {
+			_, isLocal := w.limiter().store.(*Memory) // a wrapper may add a round trip
+			if !isLocal {
+				waiting.passed(w.waiter, w.each)
 			}
 			return d, nil
-		case d.RetryAfter == Never:
-			return Decision{}, neverFits(d.basis.meter)
 		}
-		i := 0
-		for claims[i].Mode == Shadow || each[i].RetryAfter != d.RetryAfter {
-			i++
-		}
-		wait, least := d.RetryAfter, d.RetryAfter
-		if c, m := claims[i], d.basis.meter; d.Degraded { // the store may be back long before then
-			wait, least = min(wait, time.Second), 0
-		} else if c.MaxDelay > 0 && m.params.Queue && m.roomWithin(c.MaxDelay, c.Cost) < m.limit.burst {
-			least = later(wait, c.MaxDelay)
-		}
-		if err := inTime(ctx, least); err != nil {
+		if err := w.sleepAfter(ctx, d); err != nil {
 			return Decision{}, err
 		}
-		if waiting.refused(w, i) { // quota that came back before w stood in that line woke nobody
+	}
+	return Decision{}, ctx.Err()
+}
+
+// limiter is the one that speaks for the store of all claims.
+func (w *wait) limiter() *Limiter { return w.claims[0].Limiter }
+
+// ask fails for a refusal that waiting cannot mend in time.
+func (w *wait) ask(ctx context.Context) (Decision, error) {
+	w.patience.limitDelays(ctx, w.claims)
+	d, err := AllowEach(uninterrupted(ctx), w.claims, w.each)
+	if err != nil || d.Allowed {
+		return d, err
+	}
+	if d.RetryAfter == Never {
+		return Decision{}, neverFits(d.basis.meter)
+	}
+	for i, own := range w.each {
+		if err := w.patience.check(ctx, i, leastWait(w.claims, i, own)); err != nil {
+			return Decision{}, err
+		}
+	}
+	return d, nil
+}
+
+// sleepAfter waits until it is worth asking again after a refusal.
+func (w *wait) sleepAfter(ctx context.Context, d Decision) error {
+	claim := 0
+	for w.claims[claim].Mode == Shadow || w.each[claim].RetryAfter != d.RetryAfter {
+		claim++
+	}
+	if w.patience[claim] == 0 {
+		return tooLong(d.RetryAfter)
+	}
+	isNewInLine := waiting.refused(w.waiter, claim)
+	if isNewInLine { // quota that came back before it stood there woke nobody
+		return nil
+	}
+
+	pause := min(d.RetryAfter, w.patience[claim])
+	if d.Degraded { // the store may be back long before then
+		pause = min(pause, time.Second)
+	} else if w.limiter().memory.Load() == nil { // the store's time goes on while this machine sleeps
+		pause = min(pause, time.Minute)
+	}
+	watch := w.limiter().stopwatchAt(d)
+	err := watch.sleepUntil(ctx, pause, w.waiter.wake)
+	waited := watch.elapsed()
+	for i, own := range w.each {
+		w.patience.spend(i, min(waited, own.RetryAfter))
+	}
+	return err
+}
+
+// standBehind waits while an earlier waiter stands in the line of a claim, or in the lane.
+func (w *wait) standBehind(ctx context.Context, claim int, isNew bool) error {
+	if isNew {
+		if _, err := w.waitsBehind(ctx, waiting.costsAhead(w.waiter, len(w.claims))); err != nil {
+			return err
+		}
+	}
+	if claim == anyClaim {
+		return w.standInLane(ctx)
+	}
+	if w.patience[claim] == 0 {
+		return fmt.Errorf("%w (earlier waiters have taken all of the claim's MaxDelay)", ErrDeadline)
+	}
+	watch := w.limiter().startStopwatch()
+	err := watch.sleepUntil(ctx, w.patience[claim], w.waiter.wake)
+	w.patience.spend(claim, watch.elapsed())
+	return err
+}
+
+// standInLane waits behind a waiter with the very same claims. Any of them may be what
+// that one is waiting for, so the time counts against those that would refuse this one.
+func (w *wait) standInLane(ctx context.Context) error {
+	const leastLanePause = 10 * time.Millisecond
+	longest := slices.Min(w.patience)
+	watch := w.limiter().startStopwatch()
+	if longest == Never {
+		return watch.sleepUntil(ctx, Never, w.waiter.wake)
+	}
+	waits, err := w.waitsBehind(ctx, make([]int64, len(w.claims)))
+	if err != nil {
+		return err
+	}
+	err = watch.sleepUntil(ctx, max(longest, leastLanePause), w.waiter.wake)
+	waited := watch.elapsed()
+	for i, least := range waits {
+		w.patience.spend(i, min(waited, least))
+	}
+	return err
+}
+
+// waitsBehind returns the least wait of each claim that has a bound, given the cost ahead
+// of it. It fails if one is too long.
+func (w *wait) waitsBehind(ctx context.Context, costsAhead []int64) ([]time.Duration, error) {
+	_, hasDeadline := ctx.Deadline()
+	waits := make([]time.Duration, len(w.claims))
+	for i, c := range w.claims {
+		isBounded := hasDeadline || w.patience[i] != Never
+		if !isBounded || c.Mode == Shadow {
 			continue
 		}
-		if err := sleep(ctx, claims[0].Limiter.store, d, wait, w.wake); err != nil {
-			return Decision{}, err
+		least, err := leastWaitBehind(ctx, c, costsAhead[i])
+		if err != nil {
+			return nil, err
 		}
+		if err := w.patience.check(ctx, i, least); err != nil {
+			return nil, err
+		}
+		waits[i] = least
 	}
-}
-
-// inTimeBehind fails if the claim cannot pass before the deadline once the cost
-// that waits ahead of it has. It uses a lower bound, so it never fails too soon.
-func inTimeBehind(ctx context.Context, c Claim, costAhead int64) error {
-	for _, b := range c.Limiter.limits {
-		call := Call{Entries: []Entry{{Meter: b.meter, Key: c.Key, Cost: c.Cost, Op: OpPeek}}}
-		if err := c.Limiter.store.Decide(ctx, &call); err != nil {
-			return err
-		}
-		if call.Degraded {
-			return nil
-		}
-		v, limit := call.Entries[0].Verdict, b.meter.limit
-		wait := float64(v.RetryAfter)
-		if short := costAhead + c.Cost - v.Remaining; short > 0 {
-			periods := float64(short-1) / float64(limit.count)
-			if limit.calendar != "" {
-				periods = 0.9 * math.Floor(periods) // February, or a day of 23 hours
-			} else if !limit.algorithm.IsBucket() {
-				periods = math.Floor(periods)
-			}
-			wait = max(wait, float64(v.RefillAfter)+periods*float64(limit.period))
-		}
-		if err := inTime(ctx, time.Duration(min(wait, latestTime))); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// sleep returns once wait has passed since decision d, or when woken.
-func sleep(ctx context.Context, store Store, d Decision, wait time.Duration, wake <-chan struct{}) error {
-	left, longest := func() time.Duration { return 0 }, wait
-	if m, ok := store.(*Memory); ok && m.clock.custom != nil {
-		// A custom clock cannot call back, so it has to be watched.
-		const every = 2 * time.Millisecond
-		if _, lag := m.now(); !d.Allowed { // the store's time stands still for that part of RetryAfter
-			wait = max(wait-lag, 1)
-		}
-		left = func() time.Duration {
-			now, _ := m.now()
-			return wait - time.Duration(now-d.at)
-		}
-		longest = every
-	}
-	timer := time.NewTimer(min(wait, longest))
-	defer timer.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-wake:
-			return nil
-		case <-timer.C:
-		}
-		rest := left()
-		if rest <= 0 {
-			return nil
-		}
-		timer.Reset(min(rest, longest))
-	}
+	return waits, nil
 }

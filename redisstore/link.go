@@ -48,6 +48,9 @@ func borrow(client redis.UniversalClient, c *config) (*link, error) {
 	if c.tls != nil {
 		return nil, errors.New("redisstore: WithTLS is for Open; a client of your own has its own TLSConfig")
 	}
+	if client == (*redis.Client)(nil) || client == (*redis.ClusterClient)(nil) {
+		return nil, errors.New("redisstore: the client is nil; make one with redis.NewClient, or use Open")
+	}
 	switch client := client.(type) {
 	case *redis.Client:
 		// By default go-redis ignores deadlines. These views of the same pool keep a

@@ -64,7 +64,8 @@ func WithPolicy(p Policy) Option { return func(c *config) { c.policy = p } }
 func WithNodes(n int) Option { return func(c *config) { c.nodes = n } }
 
 // WithMaxBytes caps the memory in which the store remembers keys, at no less than 1 MiB.
-// At the cap, the keys with the least at stake are forgotten first, and spent ones last.
+// At the cap, keys are forgotten from the limits that fill it: those with the least at
+// stake first, and spent ones last.
 func WithMaxBytes(n int64) Option { return func(c *config) { c.maxBytes = max(n, 1<<20) } }
 
 // WithState starts the store with what [Store.Save] wrote. Save again as soon as the
@@ -86,9 +87,14 @@ func WithLogger(l *slog.Logger) Option { return func(c *config) { c.logger = l }
 func Hybrid() Option { return func(c *config) { c.hybrid = true } }
 
 func newConfig(options []Option) (*config, error) {
-	c := &config{namespace: DefaultNamespace, timeout: DefaultTimeout, policy: Local, maxBytes: DefaultMaxBytes, logger: slog.Default()}
+	c := &config{namespace: DefaultNamespace, timeout: DefaultTimeout, policy: Local, maxBytes: DefaultMaxBytes}
 	for _, option := range options {
-		option(c)
+		if option != nil {
+			option(c)
+		}
+	}
+	if c.logger == nil {
+		c.logger = slog.Default()
 	}
 	const mostNodes = 1_000_000
 	switch {

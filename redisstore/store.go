@@ -40,11 +40,14 @@ var (
 )
 
 // Store is a [weir.Store] on Redis. It is safe for concurrent use, and must be closed.
+// The zero value is a store that is closed.
 type Store struct {
 	fleet   *fleet.Fleet
 	backend *backend
 	closed  atomic.Bool
 }
+
+func (s *Store) isZero() bool { return s == nil || s.fleet == nil }
 
 // Open connects to a URL:
 //
@@ -95,22 +98,39 @@ func start(ctx context.Context, c *config, l *link) (*Store, error) {
 // Decide implements [weir.Store].
 func (s *Store) Decide(ctx context.Context, call *weir.Call) error {
 	switch {
-	case s.closed.Load():
+	case s.isZero() || s.closed.Load():
 		return ErrClosed
+	case call == nil:
+		return nil
 	case len(call.Entries) > fleet.MaxEntries:
 		return fmt.Errorf("redisstore: %d limits in one decision; the most is %d", len(call.Entries), fleet.MaxEntries)
 	case len(call.Entries) == 0:
 		return nil
+	}
+	for i := range call.Entries {
+		if call.Entries[i].Meter.Params().Period == 0 {
+			return errors.New("redisstore: an entry has no meter; make one with weir.NewMeter")
+		}
 	}
 	return s.fleet.Decide(ctx, call)
 }
 
 // Nodes is the number of stores last seen in the namespace, this one included. Before
 // Redis has been reached, it is the number that [WithNodes] describes.
-func (s *Store) Nodes() int { return s.fleet.Nodes() }
+func (s *Store) Nodes() int {
+	if s.isZero() {
+		return 0
+	}
+	return s.fleet.Nodes()
+}
 
 // Stats describes what the store remembers of keys, which [WithMaxBytes] caps.
-func (s *Store) Stats() weir.MemoryStats { return s.fleet.Stats() }
+func (s *Store) Stats() weir.MemoryStats {
+	if s.isZero() {
+		return weir.MemoryStats{}
+	}
+	return s.fleet.Stats()
+}
 
 // Save writes what the store remembers, for [WithState]: what Redis last said of each
 // key, the usage that Redis has not been told of, and the number of nodes. Decisions go
@@ -118,11 +138,23 @@ func (s *Store) Stats() weir.MemoryStats { return s.fleet.Stats() }
 //
 // Call it after [Store.Close] for the last time. Only then is it certain that the usage
 // has not been reported, so that the next store can report it in full.
-func (s *Store) Save(w io.Writer) error { return s.fleet.Save(w) }
+func (s *Store) Save(w io.Writer) error {
+	if s.isZero() {
+		return ErrClosed
+	}
+	if w == nil {
+		return errors.New("redisstore: Save needs a writer")
+	}
+	return s.fleet.Save(w)
+}
 
 // Close reports the usage that Redis has not been told of, and stops the store.
 func (s *Store) Close() error {
-	if s.closed.Swap(true) {
+	if s.isZero() {
+		return nil
+	}
+	wasClosed := s.closed.Swap(true)
+	if wasClosed {
 		return nil
 	}
 	err := s.fleet.Close()

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -16,18 +15,19 @@ import (
 	"github.com/weir-go/weir/cmd/weir/internal/server"
 	"github.com/weir-go/weir/internal/fleet"
 	"github.com/weir-go/weir/internal/statefile"
+	"github.com/weir-go/weir/redisstore"
 )
 
 type storeFlags struct {
 	redis     redisFlags
 	state     string
-	maxMemory byteSize // 0 for the store's default
+	maxMemory byteSize // 0 for the store's default, until open has settled it
 }
 
 func (f *storeFlags) register(flags *pflag.FlagSet) {
 	f.redis.register(flags)
 	flags.StringVar(&f.state, "state", "", "the file that keeps usage across restarts, or none (default: one in the user's state folder)")
-	flags.Var(&f.maxMemory, "max-memory", "the cap on memory for keys (default 512 MiB, or with Redis 128 MiB)")
+	flags.Var(&f.maxMemory, "max-memory", "the cap on memory for keys (default 512 MiB, or with Redis 128 MiB, or what fits the container)")
 }
 
 // openedStore is a store with its upkeep.
@@ -45,19 +45,42 @@ func (f *storeFlags) open(ctx context.Context, flags *pflag.FlagSet, command, ad
 	if err := f.redis.check(flags); err != nil {
 		return nil, err
 	}
-	name, open := []string{command, f.redis.namespace, address}, f.openMemory
+	name := []string{command, f.redis.namespace, address}
+	defaultBytes := int64(weir.DefaultMaxBytes)
 	if f.redis.url != "" {
-		name, open = append(name, f.redis.stateName()), f.openRedis
+		name = append(name, f.redis.stateName())
+		defaultBytes = redisstore.DefaultMaxBytes
 	}
+	limits := readMemoryLimits()
+	f.maxMemory = byteSize(limits.capOnKeys(int64(f.maxMemory), defaultBytes))
+	gc := collector{limits: limits, keyBytes: int64(f.maxMemory)}
+	gc.adjust()
+
 	file, err := f.openStateFile(name)
 	if err != nil {
 		return nil, err
 	}
-	store, err := open(ctx, file)
-	if err != nil && file != nil {
-		err = errors.Join(err, file.Close())
+	store, err := f.openStore(ctx, file)
+	if err != nil {
+		if file != nil {
+			err = errors.Join(err, file.Close())
+		}
+		return nil, err
 	}
-	return store, err
+	store.services = append(store.services, gc.keepAdjusting)
+	return store, nil
+}
+
+func (f *storeFlags) openStore(ctx context.Context, file *statefile.File) (*openedStore, error) {
+	if f.redis.url == "" {
+		return f.openMemory(file)
+	}
+	if file != nil {
+		if err := file.ReadAll(); err != nil {
+			return nil, err
+		}
+	}
+	return f.openRedis(ctx, file)
 }
 
 // openStateFile returns nil if there is to be no file.
@@ -83,30 +106,34 @@ func (f *storeFlags) openStateFile(name []string) (*statefile.File, error) {
 	return nil, nil
 }
 
-func (f *storeFlags) openMemory(_ context.Context, file *statefile.File) (*openedStore, error) {
-	var options []weir.MemoryOption
-	if f.maxMemory > 0 {
-		options = append(options, weir.WithMaxBytes(int64(f.maxMemory)))
-	}
+func (f *storeFlags) openMemory(file *statefile.File) (*openedStore, error) {
+	withCap := weir.WithMaxBytes(int64(f.maxMemory))
 	if file == nil {
-		return &openedStore{Store: weir.NewMemory(options...), close: func() error { return nil }}, nil
+		return &openedStore{Store: weir.NewMemory(withCap), close: func() error { return nil }}, nil
 	}
-	if bytes.HasPrefix(file.Data, []byte(fleet.SaveMagic)) {
-		return nil, fmt.Errorf("state file %s is that of a server on Redis; add --redis, or name another file", file.Path())
-	}
-	store, cause := weir.LoadMemory(file.Data, options...)
-	if cause == nil {
-		slog.Info("restored usage", "file", file.Path(), "keys", store.Stats().Keys)
-	} else {
-		store = weir.NewMemory(options...)
-	}
-	if cause != nil && file.Data != nil {
-		if err := file.SetAside(cause); err != nil {
-			return nil, err
-		}
+	store, err := restoreMemory(file, withCap)
+	if err != nil {
+		return nil, err
 	}
 	file.Keep(store)
 	return &openedStore{store, []server.Service{file.KeepSaving}, file.Close}, nil
+}
+
+// restoreMemory returns an empty store if the file does not exist, or does not load.
+func restoreMemory(file *statefile.File, withCap weir.MemoryOption) (*weir.Memory, error) {
+	contents := file.Contents()
+	if contents == nil {
+		return weir.NewMemory(withCap), nil
+	}
+	if file.StartsWith(fleet.SaveMagic) {
+		return nil, fmt.Errorf("state file %s is that of a server on Redis; add --redis, or name another file", file.Path())
+	}
+	store, cause := weir.ReadMemory(contents, contents.Size(), withCap)
+	if cause != nil {
+		return weir.NewMemory(withCap), file.SetAside(cause)
+	}
+	slog.Info("restored usage", "file", file.Path(), "keys", store.Stats().Keys)
+	return store, nil
 }
 
 // byteSize is a flag such as 512MiB.

@@ -1,8 +1,11 @@
 package algorithm
 
 import (
+	"bufio"
 	"encoding/binary"
+	"io"
 	"math"
+	"slices"
 )
 
 // This file is the layout of states in a saved store: little-endian, in the order
@@ -10,17 +13,30 @@ import (
 
 // Decoder reads numbers until it runs out or one is out of range; then it has failed.
 type Decoder struct {
-	Rest   []byte
 	Failed bool
+
+	reader *bufio.Reader
+	left   int64
 }
 
-// Bytes returns the next n bytes, or zeros.
+// NewDecoder returns a decoder of all of a section.
+func NewDecoder(section *io.SectionReader) *Decoder {
+	const bufferBytes = 64 << 10
+	return &Decoder{reader: bufio.NewReaderSize(section, bufferBytes), left: section.Size()}
+}
+
+// Left is the number of bytes that have not been read.
+func (d *Decoder) Left() int64 { return d.left }
+
+// Bytes returns the next n bytes, or zeros. They are valid until the next read.
 func (d *Decoder) Bytes(n int) []byte {
-	if d.Failed = d.Failed || len(d.Rest) < n; d.Failed {
+	b, err := d.reader.Peek(n)
+	if err != nil || d.Failed {
+		d.Failed = true
 		return make([]byte, n)
 	}
-	b := d.Rest[:n]
-	d.Rest = d.Rest[n:]
+	_, _ = d.reader.Discard(n) // they are in the buffer
+	d.left -= int64(n)
 	return b
 }
 
@@ -83,6 +99,7 @@ func (d *Decoder) Counter() Counter {
 // Append encodes the number of entries, and then each one's expiry and the cost through it.
 func (s Log) Append(b []byte) []byte {
 	b = AppendNumbers(appendFloat(b, s.perCount), int64(s.older.len()+1))
+	b = slices.Grow(b, 16*(s.older.len()+1))
 	for i, e := range s.older.live() {
 		b = AppendNumbers(b, e.expiry, s.older.sumOf(i+1))
 	}
@@ -92,9 +109,14 @@ func (s Log) Append(b []byte) []byte {
 // Log decodes one.
 func (d *Decoder) Log() Log {
 	s := Log{perCount: d.float()}
-	for n := d.Number(1, int64(len(d.Rest)/16)); n > 0 && !d.Failed; n-- {
+	n := d.Number(1, d.left/16)
+	if n > 1 {
+		s.older = &entries{all: slices.Grow([]entry(nil), int(n-1))}
+		s.room = uint32(cap(s.older.all))
+	}
+	for ; n > 0 && !d.Failed; n-- {
 		if s.used > 0 {
-			s.retireNewest()
+			s.older.all = append(s.older.all, entry{expiry: s.last, total: s.used})
 		}
 		s.last, s.used = d.Number(s.last+1, math.MaxInt64-1), d.Number(s.used+1, MaxUsed)
 	}

@@ -1,6 +1,7 @@
 package algorithm
 
 import (
+	"math/bits"
 	"slices"
 	"sort"
 )
@@ -97,6 +98,28 @@ func (q *entries) push(expiry, sum int64) {
 		q.all, q.head = append(q.all[:0], live...), 0
 	}
 	q.all = append(q.all, entry{expiry, q.base + sum})
+}
+
+// coarsen merges neighbours until there are no more than most entries, which must be
+// above 2, and gives back the spare room. It divides time into steps of a power of two,
+// and moves each cost to the last entry of its step. The steps of one size nest in those
+// of the next, so however often a cost is moved, it is late by less than the largest step.
+func (q *entries) coarsen(most int) {
+	live := q.live()
+	kept := live
+	if len(live) > most {
+		span := live[len(live)-1].expiry - live[0].expiry
+		shift := bits.Len64(uint64(span / int64(most-2)))
+		kept = live[:0]
+		for i, e := range live {
+			endsStep := i == len(live)-1 || live[i+1].expiry>>shift != e.expiry>>shift
+			if endsStep {
+				kept = append(kept, e)
+			}
+		}
+	}
+	q.all = append(make([]entry, 0, roomFor(int64(len(kept)))), kept...)
+	q.head = 0
 }
 
 // pop removes the newest entry, and returns its expiry.

@@ -104,6 +104,18 @@ func (s *Log) retireNewest() {
 	s.room = uint32(cap(s.older.all))
 }
 
+// Halve leaves the log with entries for no more than half of its room. All of its cost
+// still counts. If n entries may stay, none of it returns more than about 2/n of a period late.
+func (s *Log) Halve() {
+	const fewestEntries = 4
+	if s.older == nil {
+		return
+	}
+	s.older.coarsen(max(int(s.room)/2, fewestEntries))
+	s.room = uint32(cap(s.older.all))
+	s.first = s.older.firstExpiry(s.last)
+}
+
 // Refund gives back up to amount of a cost recorded at, if its entry still counts.
 // A time after every entry stands for the newest.
 func (s *Log) Refund(p *Params, now, amount, at int64) {

@@ -43,3 +43,11 @@ func (s *State) Refund(p *Params, now, amount, at int64, then Verdict) {
 
 // Extra is the memory that the state holds outside itself.
 func (s *State) Extra() int64 { return s.log.Extra() }
+
+// ShrinkTo halves a log until its Extra is at most bytes, or it is too short to halve.
+func (s *State) ShrinkTo(bytes int64) {
+	const shortLogBytes = 1 << 10
+	for s.log.Extra() > max(bytes, shortLogBytes) {
+		s.log.Halve()
+	}
+}

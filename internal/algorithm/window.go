@@ -47,6 +47,33 @@ func (s *Window) Step(p *Params, now, cost int64, mode Mode) (v Verdict) {
 	return v
 }
 
+// StepAhead is Step at a time that is lead ahead of the wall clock, because that has been set back.
+func (s *Window) StepAhead(p *Params, now, lead, cost int64, mode Mode) Verdict {
+	return s.Step(p, now-s.followWall(p, now, lead), cost, mode)
+}
+
+// RefundAhead is Refund for times that are lead ahead of the wall clock.
+func (s *Window) RefundAhead(p *Params, now, lead, amount, at int64) {
+	s.Refund(p, amount, at-s.followWall(p, now, lead))
+}
+
+// followWall returns how much to take off a time that is lead ahead of the wall clock.
+//
+// Windows follow the wall clock, so the answer is mostly lead. But the clock may have gone
+// back by many windows, and a key must not wait for it to return. A window that was open
+// before such a step lasts as long as it would have without it.
+func (s *Window) followWall(p *Params, now, lead int64) int64 {
+	isStranded := lead > p.Period && s.end > p.WindowEnd(now-lead)
+	if !isStranded {
+		return lead
+	}
+	if now < s.end {
+		return 0
+	}
+	*s = Window{}
+	return lead
+}
+
 // Refund gives back up to amount of a cost recorded at, if its window is still open.
 func (s *Window) Refund(p *Params, amount, at int64) {
 	if p.WindowEnd(at) == s.end {

@@ -29,6 +29,17 @@ func (c *clock) local() int64 {
 
 func (c *clock) now() int64 { return c.local() + c.skew.Load() }
 
+// skewFromWall is the skew for a process that starts now. That process counts from the
+// wall clock, which a sleep or a step may have parted from this one's own time.
+func (c *clock) skewFromWall() int64 {
+	if c.custom != nil {
+		return c.skew.Load()
+	}
+	wall := time.Now()
+	local := c.anchorUnix + int64(wall.Sub(c.anchor))
+	return local + c.skew.Load() - wall.UnixNano()
+}
+
 // correctSkew moves an estimate no further than a reply proves it wrong. The server
 // read its clock between the local times sent and received, so a reply that was slow,
 // or was read late by a busy process, leaves a good estimate alone.

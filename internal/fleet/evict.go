@@ -2,16 +2,29 @@ package fleet
 
 import (
 	"cmp"
+	"maps"
 	"slices"
+
+	"github.com/weir-go/weir/internal/fairshare"
 )
 
 // The methods in this file need the shard's lock.
 
 // worth orders views for eviction.
 type worth struct {
-	class int     // 2 for a key that is spent, 1 for news that the store lacks, else 0
+	class class
 	stake float32 // the part of the limit in use, times the time for which it counts
 }
+
+// class is the first thing that orders views for eviction.
+type class uint8
+
+const (
+	ordinary   class = iota
+	unreported       // it has news that the store lacks
+	spent            // its key has nothing left
+	spared           // its limit holds little of the shard
+)
 
 func (a worth) compare(b worth) int {
 	return cmp.Or(cmp.Compare(a.class, b.class), cmp.Compare(a.stake, b.stake))
@@ -23,27 +36,48 @@ func (v *view) worth(now int64) worth {
 	countsFor := v.usage.Until - now
 	var w worth
 	if !v.ledger.isEmpty() || v.remembersReset(now) {
-		w.class = 1
+		w.class = unreported
 		countsFor = max(countsFor, p.Period)
 	}
 	if used > 0 && used >= p.Capacity {
-		w.class = 2
+		w.class = spent
 	}
 	w.stake = float32(used) / float32(max(p.Capacity, 1)) * float32(max(countsFor, 0))
 	return w
 }
 
-// evict drops the views that are worth least, until a quarter of the shard is free.
+// bytesByLimit is what the views that matter take, for each limit's identity.
+func (s *shard) bytesByLimit(now int64) map[[9]byte]int64 {
+	held := map[[9]byte]int64{}
+	for v := range s.byID.all {
+		if v.matters(now) {
+			held[v.state.Meter] += v.bytes
+		}
+	}
+	return held
+}
+
+// evict drops the views that are worth least, until a quarter of the shard is free. It
+// takes them from the limits that fill the shard, and a view is worth less the more its
+// limit holds.
 func (s *shard) evict(now int64) {
 	type ranked struct {
 		worth
 		view *view
 	}
 	ranking := make([]ranked, 0, s.byID.count)
+	held := s.bytesByLimit(now)
+	threshold := fairshare.Threshold(slices.Collect(maps.Values(held)))
 	for v := range s.byID.all {
-		if v.requests == 0 {
-			ranking = append(ranking, ranked{v.worth(now), v})
+		if v.requests > 0 {
+			continue
 		}
+		w := v.worth(now)
+		w.stake *= fairshare.Weight(held[v.state.Meter], s.bytes)
+		if held[v.state.Meter] < threshold && v.matters(now) {
+			w.class = spared
+		}
+		ranking = append(ranking, ranked{w, v})
 	}
 	slices.SortFunc(ranking, func(a, b ranked) int { return a.compare(b.worth) })
 	kept := s.byID.count

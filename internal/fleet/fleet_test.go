@@ -487,3 +487,73 @@ func TestANewRateAppliesAtOnceInAnOutage(t *testing.T) {
 		}
 	})
 }
+
+// startSmallFleet has room for about 40 views in each shard.
+func startSmallFleet(t *testing.T, server *fakeServer) *Fleet {
+	f := startFleet(t, server)
+	for i := range f.views.shards {
+		s := &f.views.shards[i]
+		s.Lock()
+		s.maxBytes = 8 << 10
+		s.Unlock()
+	}
+	return f
+}
+
+func TestAFloodCostsTheViewsOfAnotherLimitNothing(t *testing.T) {
+	for _, flood := range []string{"5/365day", "1/day"} {
+		synctest.Test(t, func(t *testing.T) {
+			server := newFakeServer(0)
+			f := startSmallFleet(t, server)
+			quota := limiterOn(t, f, "100/h")
+			for key := range 100 {
+				timed(t, quota, strconv.Itoa(key))
+			}
+			flooded := limiterOn(t, f, flood)
+			for key := range 15_000 {
+				timed(t, flooded, strconv.Itoa(key))
+			}
+			if f.Stats().Evicted == 0 {
+				t.Fatal("the flood did not reach the cap")
+			}
+
+			defer server.fallSilent()()
+			for key := range 100 {
+				d, _ := timed(t, quota, strconv.Itoa(key))
+				if d.Remaining != 98 {
+					t.Fatalf("after a flood under %s, key %d has %d left", flood, key, d.Remaining)
+				}
+			}
+		})
+	}
+}
+
+func TestALongLogHoldsItsLimitInAnOutage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server := newFakeServer(0)
+		l := limiterOn(t, startSmallFleet(t, server), "3000/day sliding-log")
+		defer server.fallSilent()()
+		passed := 0
+		for range 4000 {
+			d, _ := timed(t, l, "k")
+			if d.Allowed {
+				passed++
+			}
+			time.Sleep(time.Millisecond)
+		}
+		if passed != 3000 {
+			t.Errorf("%d passed", passed)
+		}
+	})
+}
+
+func TestTheSavedSkewLeavesOutASleep(t *testing.T) {
+	var c clock
+	c.init(nil)
+	c.anchorUnix -= int64(16 * time.Hour) // the node's own time stood still
+	c.skew.Store(int64(16 * time.Hour))   // and the store's replies made up for it
+	skew := time.Duration(c.skewFromWall())
+	if skew.Abs() > time.Second {
+		t.Errorf("a process that starts now would be off by %v", skew)
+	}
+}

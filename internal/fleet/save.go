@@ -77,7 +77,7 @@ func (f *Fleet) Save(w io.Writer) error {
 	encoder := gob.NewEncoder(summed)
 	header := savedHeader{
 		Version: saveVersion, Scope: f.config.Scope, Seed: f.views.seed,
-		Nodes: int(f.census.nodes.Load()), Skew: f.clock.skew.Load(),
+		Nodes: int(f.census.nodes.Load()), Skew: f.clock.skewFromWall(),
 	}
 	if err := encoder.Encode(header); err != nil {
 		return err

@@ -169,10 +169,14 @@ func (v *view) size() int64 {
 	return size
 }
 
-// recount brings the shard's bytes up to date with a view's ledger.
+// recount brings the shard's bytes up to date with a view's ledger. A share's log is held
+// to a part of the shard, so that one key cannot push out the others, or itself.
 func (v *view) recount() {
 	if v.isDropped() {
 		return
+	}
+	if v.ledger != nil && v.ledger.share != nil {
+		v.ledger.share.state.ShrinkTo(v.shard.maxBytes / 16)
 	}
 	size := v.size()
 	v.shard.bytes += size - v.bytes

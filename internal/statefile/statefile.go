@@ -50,9 +50,11 @@ type Store interface {
 
 // File is a state file, locked for this process.
 type File struct {
-	// Data is what the file held when it was opened, until Keep. It is nil if there was no file.
+	// Data is Contents from ReadAll until Keep. It is nil if there was no file.
 	Data []byte
 
+	opened    *os.File // from Open until Keep; nil if there was no file
+	size      int64
 	path      string
 	lock      *flock.Flock
 	store     Store
@@ -60,7 +62,7 @@ type File struct {
 	saveError error
 }
 
-// Open locks a file and reads it, if it exists. It waits for the lock for as long as patience.
+// Open locks a file and opens it, if it exists. It waits for the lock for as long as patience.
 func Open(path string, patience time.Duration) (*File, error) {
 	if target, err := filepath.EvalSymlinks(path); err == nil {
 		path = target // so that two names share one lock, and saving keeps the link
@@ -69,13 +71,13 @@ func Open(path string, patience time.Duration) (*File, error) {
 		return nil, fmt.Errorf("state file %s is not a regular file; name a file, or none", path)
 	}
 	f := &File{path: path, lock: flock.New(path + ".lock")}
-	if err := f.lockAndRead(patience); err != nil {
+	if err := f.lockAndOpen(patience); err != nil {
 		return nil, errors.Join(fmt.Errorf("state file %s: %w; give this server its own --state FILE, or --state none", path, err), f.lock.Close())
 	}
 	return f, nil
 }
 
-func (f *File) lockAndRead(patience time.Duration) error {
+func (f *File) lockAndOpen(patience time.Duration) error {
 	if err := os.MkdirAll(filepath.Dir(f.path), 0o700); err != nil {
 		return err
 	}
@@ -87,11 +89,59 @@ func (f *File) lockAndRead(patience time.Duration) error {
 	} else if err != nil {
 		return err
 	}
-	f.Data, err = os.ReadFile(f.path)
+	opened, err := os.Open(f.path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
+	} else if err != nil {
+		return err
 	}
-	return err
+	info, err := opened.Stat()
+	if err != nil {
+		return errors.Join(err, opened.Close())
+	}
+	f.opened = opened
+	f.size = info.Size()
+	return nil
+}
+
+// Contents reads what the file held when it was opened, until Keep. It is nil if there
+// was no file.
+func (f *File) Contents() *io.SectionReader {
+	if f.opened == nil {
+		return nil
+	}
+	return io.NewSectionReader(f.opened, 0, f.size)
+}
+
+// StartsWith reports whether the file held a text at its start.
+func (f *File) StartsWith(text string) bool {
+	if f.opened == nil {
+		return false
+	}
+	start := make([]byte, len(text))
+	_, err := f.opened.ReadAt(start, 0)
+	return err == nil && string(start) == text
+}
+
+// ReadAll fills Data.
+func (f *File) ReadAll() error {
+	if f.opened == nil {
+		return nil
+	}
+	f.Data = make([]byte, f.size)
+	if _, err := io.ReadFull(f.Contents(), f.Data); err != nil {
+		return fmt.Errorf("state file %s: %w", f.path, err)
+	}
+	return nil
+}
+
+// dropContents lets go of what the file held. Windows cannot rename a file that is open.
+func (f *File) dropContents() {
+	if f.opened != nil {
+		_ = f.opened.Close() // it was only read
+	}
+	f.opened = nil
+	f.Data = nil
 }
 
 // Path is where the file is.
@@ -99,19 +149,19 @@ func (f *File) Path() string { return f.path }
 
 // SetAside renames a file that does not load, and logs the cause.
 func (f *File) SetAside(cause error) error {
+	f.dropContents()
 	aside := f.path + ".damaged-" + time.Now().UTC().Format("20060102T150405.000")
 	if err := os.Rename(f.path, aside); err != nil {
 		return fmt.Errorf("state file %s: %w", f.path, errors.Join(cause, err))
 	}
 	slog.Error("the state file does not load, so this server starts without it", "cause", cause, "kept_as", aside)
-	f.Data = nil
 	return nil
 }
 
 // Keep names the store that the file is to keep from now on.
 func (f *File) Keep(store Store) {
 	f.store = store
-	f.Data = nil
+	f.dropContents()
 }
 
 // KeepSaving saves at once, and then every few seconds until ctx ends. A save that
@@ -165,6 +215,7 @@ func (f *File) isEmpty() bool {
 // Close saves once more, if there is a store, and lets go of the file. KeepSaving must
 // have returned.
 func (f *File) Close() error {
+	f.dropContents()
 	if f.store == nil {
 		return f.lock.Close()
 	}

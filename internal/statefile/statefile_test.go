@@ -20,8 +20,8 @@ func spend(t *testing.T, path string) (*File, int64) {
 		t.Fatal(err)
 	}
 	store := weir.NewMemory()
-	if f.Data != nil {
-		if store, err = weir.LoadMemory(f.Data); err != nil {
+	if f.Contents() != nil {
+		if store, err = weir.ReadMemory(f.Contents(), f.Contents().Size()); err != nil {
 			t.Fatal(err)
 		}
 	}

@@ -1,96 +1,76 @@
 package table
 
 import (
-	"cmp"
 	"math"
 	"math/bits"
-	"math/rand/v2"
-	"slices"
 	"sync"
+	"sync/atomic"
 )
 
-// sampleSize is how many entries are ranked to choose a cutoff.
-const sampleSize = 256
+// The ranks that divide entries into classes.
+const (
+	expired   uint64 = 0
+	throttled uint64 = 1 << 63 // the lowest rank of a key that has nothing left
+	spared    uint64 = math.MaxUint64
+)
 
-// throttled is the lowest rank of a key that has nothing left.
-const throttled = uint64(0x3f800000) << 32 // the bits of float32(1)
+// candidate is what eviction knows of an entry.
+type candidate struct {
+	id       ID
+	load     float32
+	timeLeft int64
+}
 
-// rank orders entries for eviction: by the part of their limit in use, then by
-// the magnitude of the time they have left, then by lot. Expired ones rank 0.
-func (s *slot[S]) rank(now int64, salt uint32) uint64 {
-	left := s.state.Expiry() - now
-	if left <= 0 {
-		return 0
+func (s *slot[S]) candidate(now int64) candidate {
+	entry := candidate{id: s.key(), timeLeft: s.state.Expiry() - now}
+	if entry.timeLeft > 0 {
+		entry.load = s.state.Load(now)
+	}
+	return entry
+}
+
+// rank orders the entries of a class by the part of their limit in use times their
+// owner's weight, then by the magnitude of the time they have left, and then by lot.
+func (c *census) rank(entry candidate) uint64 {
+	if entry.timeLeft <= 0 {
+		return expired
+	}
+	weight, isSpared := c.weigh(entry.id.owner(), entry.timeLeft)
+	if isSpared {
+		return spared
 	}
 	const scatter = 0x9e3779b1
-	lot := (s.key().Hi ^ salt) * scatter >> 8
-	return uint64(math.Float32bits(s.state.Load(now)))<<32 | uint64(bits.Len64(uint64(left)))<<24 | uint64(lot)
+	worth := math.Float32bits(entry.load*weight) & math.MaxInt32
+	lot := (uint32(entry.id.Lo) ^ c.salt) * scatter >> 8
+	rank := uint64(worth)<<32 | uint64(bits.Len64(uint64(entry.timeLeft)))<<24 | uint64(lot)
+	if entry.load >= 1 {
+		rank |= throttled
+	}
+	return rank
 }
 
-// cutoff selects the entries that rank below it. The zero value selects none.
+// cutoff selects the entries that rank below it in a census. The zero value selects none.
 type cutoff struct {
-	rank uint64
-	salt uint32
+	census *census
+	rank   uint64
 }
 
-type ranked struct {
-	rank  uint64
-	bytes int64
+// evict removes what a census selects from a part of a locked shard.
+func (t *Table) evict(p part, now int64, c *census) {
+	c.visitsLeft.Add(-int64(p.len()))
+	t.forget(p, now, cutoff{census: c, rank: c.cutoff})
 }
 
-func (t *slots[S]) sample(into []ranked, n int, now int64, salt uint32) []ranked {
-	size := groupBytes[S]() / groupSize
-	for s := range t.all {
-		if n--; n < 0 {
-			break
-		}
-		into = append(into, ranked{s.rank(now, salt), size + s.state.Extra()})
-	}
-	return into
-}
-
-// sample ranks about sampleSize entries of a locked shard, each kind in proportion.
-func (s *Shard) sample(into []ranked, now int64, salt uint32) []ranked {
-	for _, p := range s.parts() {
-		into = p.sample(into, p.len()*sampleSize/max(s.len(), 1)+1, now, salt)
-	}
-	return into
-}
-
-func (s *Shard) cutoff(now int64) cutoff {
-	salt := rand.Uint32()
-	c := chooseCutoff(s.sample(make([]ranked, 0, sampleSize+4), now, salt), salt)
-	c.rank = min(c.rank, throttled) // other shards may have less to lose: Trim finds out
-	return c
-}
-
-// chooseCutoff selects the lowest eighth of a sample's bytes, and throttled keys
-// only if the sample has no others.
-func chooseCutoff(sample []ranked, salt uint32) cutoff {
-	slices.SortFunc(sample, func(a, b ranked) int { return cmp.Compare(a.rank, b.rank) })
-	var total, selected int64
-	for _, r := range sample {
-		total += r.bytes
-	}
-	for _, r := range sample {
-		if r.rank >= throttled && sample[0].rank < throttled {
-			return cutoff{throttled, salt}
-		}
-		if selected += r.bytes; selected >= total/8 {
-			return cutoff{r.rank + 1, salt}
-		}
-	}
-	return cutoff{}
-}
-
-// evictor takes shards in turn. Hashing spreads keys evenly, so the order within
-// a run of shards stands for the order in the table.
+// evictor takes shards in turn.
 type evictor struct {
 	sync.Mutex
 	cursor uint8
+	census atomic.Pointer[census] // the last one under which keys had to be evicted
 }
 
-// Trim evicts keys while the table is above its cap. No shard may be locked.
+func (t *Table) isOverCap() bool { return t.bytes.Load() > t.maxBytes }
+
+// Trim frees memory while the table is above its cap. No shard may be locked.
 func (t *Table) Trim(now int64) {
 	if t.bytes.Load() > t.maxBytes {
 		t.trim(now)
@@ -100,29 +80,31 @@ func (t *Table) Trim(now int64) {
 func (t *Table) trim(now int64) {
 	t.evictor.Lock()
 	defer t.evictor.Unlock()
-	for t.bytes.Load() > t.maxBytes {
-		// A sample of throttled keys alone is widened before any of them goes.
-		salt := rand.Uint32()
-		var sample []ranked
-		shards, first := 0, t.evictor.cursor
-		for enough := false; shards < Shards && !enough; shards++ {
-			s := &t.shards[first+uint8(shards)]
-			s.Lock()
-			sample = s.sample(sample, s.Advance(now), salt)
-			s.Unlock()
-			enough = len(sample) >= 4*sampleSize || len(sample) >= sampleSize &&
-				slices.ContainsFunc(sample, func(r ranked) bool { return r.rank < throttled })
+	c := t.evictor.census.Load()
+	for t.isOverCap() {
+		if !c.holds(now) {
+			c = t.takeCensus(now)
 		}
-		below := chooseCutoff(sample, salt)
-		for ; shards > 0 && t.bytes.Load() > t.maxBytes; shards-- {
-			s := &t.shards[t.evictor.cursor]
-			t.evictor.cursor++
-			s.Lock()
-			for _, p := range s.parts() {
-				t.forget(p, s.Advance(now), below)
-				t.shrink(p)
-			}
-			s.Unlock()
+		halved := t.halveLongLogs(c)
+		if !halved {
+			t.evictor.census.Store(c)
+			t.evictInTurn(now, c)
 		}
+	}
+}
+
+// evictInTurn evicts from one shard after another, until the table is under its cap or the
+// census no longer holds. It needs the evictor's lock.
+func (t *Table) evictInTurn(now int64, c *census) {
+	for t.isOverCap() && c.holds(now) {
+		s := &t.shards[t.evictor.cursor]
+		t.evictor.cursor++
+		c.visitsLeft.Add(-1) // so that a pass over empty shards ends too
+		s.Lock()
+		for _, p := range s.parts() {
+			t.evict(p, s.Advance(now), c)
+			t.shrink(p)
+		}
+		s.Unlock()
 	}
 }

@@ -1,6 +1,7 @@
 package table
 
 import (
+	"encoding/binary"
 	"io"
 
 	"github.com/weir-go/weir/internal/algorithm"
@@ -13,8 +14,11 @@ func (t *Table) Save(w io.Writer, now int64) error {
 	var b []byte
 	for i := range t.shards {
 		s := &t.shards[i]
+		b = b[:0]
 		s.Lock()
-		b = s.logs.save(s.counters.save(s.windows.save(s.buckets.save(b[:0], now), now), now), now)
+		for _, p := range s.parts() {
+			b = p.save(b, t.timeFor(p, now))
+		}
 		s.Unlock()
 		if _, err := w.Write(b); err != nil {
 			return err
@@ -24,7 +28,8 @@ func (t *Table) Save(w io.Writer, now int64) error {
 }
 
 func (t *slots[S]) save(b []byte, now int64) []byte {
-	start, count := len(b), int64(0)
+	start := len(b)
+	count := int64(0)
 	b = algorithm.AppendNumbers(b, count)
 	for s := range t.all {
 		if s.state.Expiry() > now {
@@ -36,30 +41,41 @@ func (t *slots[S]) save(b []byte, now int64) []byte {
 	return b
 }
 
-// Load fills an empty table from what Save wrote.
-func (t *Table) Load(d *algorithm.Decoder, now int64) {
+// Load fills an empty table from what Save wrote, and keeps to the cap as it goes.
+// Without hasOwners, the IDs hold more of the hash in the place of an owner.
+func (t *Table) Load(d *algorithm.Decoder, now int64, hasOwners bool) {
 	for i := range t.shards {
 		s := &t.shards[i]
 		s.Lock()
-		load(t, &s.buckets, d, d.Bucket)
-		load(t, &s.windows, d, d.Window)
-		load(t, &s.counters, d, d.Counter)
-		load(t, &s.logs, d, d.Log)
+		load(t, &s.buckets, d, d.Bucket, hasOwners)
+		load(t, &s.windows, d, d.Window, hasOwners)
+		load(t, &s.counters, d, d.Counter, hasOwners)
+		load(t, &s.logs, d, d.Log, hasOwners)
+		for log := range s.logs.all {
+			t.logResized(s, log.key(), &log.state, 0)
+		}
 		s.Unlock()
+		t.Trim(now)
 	}
-	t.Trim(now)
 	t.sweepBy(now, now)
 }
 
-func load[S state](t *Table, into *slots[S], d *algorithm.Decoder, decode func() S) {
+func load[S state](t *Table, into *slots[S], d *algorithm.Decoder, decode func() S, hasOwners bool) {
 	const leastBytes = 32
-	count := int(d.Number(0, int64(len(d.Rest)/leastBytes)))
+	count := int(d.Number(0, d.Left()/leastBytes))
 	if count > 0 {
-		t.account(into.resize(groupsFor(count + count/16)))
+		// The slots have no room to spare, so that a table that was at its cap fits again.
+		t.account(into.resize(fewestGroups(count)))
 	}
 	for ; count > 0 && !d.Failed; count-- {
-		saved := slot[S]{[12]byte(d.Bytes(12)), decode()}
-		*into.insert(saved.key()) = saved.state
-		t.account(saved.state.Extra())
+		saved := d.Bytes(idBytes)
+		id := ID{Lo: binary.LittleEndian.Uint64(saved), Hi: binary.LittleEndian.Uint32(saved[8:])}
+		if !hasOwners {
+			id = id.withoutOwner()
+		}
+		if id.owner() == noOwner {
+			t.hasOwnerless = true
+		}
+		*into.insert(id) = decode()
 	}
 }

@@ -15,23 +15,21 @@ type state interface {
 	Append([]byte) []byte
 }
 
-// ID identifies one key under one limit: 96 bits of a hash.
-type ID struct {
-	Lo uint64
-	Hi uint32
-}
-
-// tag is the byte that stands for the ID in a control word. 0 marks a free slot.
-func (id ID) tag() uint64 { return max(uint64(uint8(id.Hi)), 1) }
+const idBytes = 12
 
 // slot holds its ID as bytes, so that no padding follows it.
 type slot[S state] struct {
-	id    [12]byte
+	id    [idBytes]byte
 	state S
 }
 
 func (s *slot[S]) key() ID {
 	return ID{binary.LittleEndian.Uint64(s.id[:]), binary.LittleEndian.Uint32(s.id[8:])}
+}
+
+func (s *slot[S]) setKey(id ID) {
+	binary.LittleEndian.PutUint64(s.id[:], id.Lo)
+	binary.LittleEndian.PutUint32(s.id[8:], id.Hi)
 }
 
 const groupSize = 8
@@ -86,6 +84,26 @@ func (t *slots[S]) find(id ID) *S {
 	return nil
 }
 
+// adopt gives its owner to the state of id that has none, and returns it, or nil. The
+// owner is no part of a slot's place or tag.
+func (t *slots[S]) adopt(id ID) *S {
+	ownerless := id.withoutOwner()
+	for i := range t.control {
+		g := (t.home(id) + i) % len(t.control)
+		for marks := usedBytes(t.control[g]); marks != 0; marks &= marks - 1 {
+			s := &t.groups[g][lowestMark(marks)]
+			if s.key() == ownerless {
+				s.setKey(id)
+				return &s.state
+			}
+		}
+		if zeroBytes(t.control[g]) != 0 {
+			break
+		}
+	}
+	return nil
+}
+
 // place takes the first free slot on the ID's probe path. There must be one.
 func (t *slots[S]) place(id ID) *slot[S] {
 	g := t.home(id)
@@ -102,8 +120,7 @@ func (t *slots[S]) place(id ID) *slot[S] {
 // insert adds an ID that is absent to a table that is not full.
 func (t *slots[S]) insert(id ID) *S {
 	s := t.place(id)
-	binary.LittleEndian.PutUint64(s.id[:], id.Lo)
-	binary.LittleEndian.PutUint32(s.id[8:], id.Hi)
+	s.setKey(id)
 	t.count++
 	return &s.state
 }
@@ -113,6 +130,10 @@ func (t *slots[S]) len() int { return t.count }
 // limit is how many entries the table may hold: 15 in 16 slots.
 func (t *slots[S]) limit() int { return len(t.control) * groupSize * 15 / 16 }
 
+// fewestGroups is the inverse of limit.
+func fewestGroups(count int) int { return (count*16 + groupSize*15 - 1) / (groupSize * 15) }
+
+// groupsFor leaves room for one more entry.
 func groupsFor(count int) int { return (count*16/15 + groupSize) / groupSize }
 
 func groupBytes[S state]() int64 { return 8 + groupSize*int64(reflect.TypeFor[slot[S]]().Size()) }

@@ -48,7 +48,7 @@ func (t *Table) Sweep(now int64, from, budget int) int {
 		s := &t.shards[i]
 		s.Lock()
 		for _, p := range s.parts() {
-			if p.limit() > 0 && p.dueAt() <= now {
+			if p.limit() > 0 && t.dueAt(p, now) <= now {
 				budget -= p.len()
 				// Advancing keeps a late caller from taking a forgotten key for a fresh one.
 				t.forget(p, s.Advance(now), cutoff{})
@@ -58,9 +58,10 @@ func (t *Table) Sweep(now int64, from, budget int) int {
 				p.plan()
 			}
 			if p.limit() > 0 {
-				due = min(due, p.dueAt(), now+sweepLatest)
+				due = min(due, t.dueAt(p, now), now+sweepLatest)
 			}
 		}
+		s.pruneLongLogs()
 		s.Unlock()
 	}
 	if due != math.MaxInt64 {

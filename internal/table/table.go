@@ -18,11 +18,13 @@ const Shards = 256
 type Table struct {
 	shards [Shards]Shard
 
-	maxBytes int64
-	bytes    atomic.Int64
-	evicted  atomic.Int64
-	sweeper  sweeper
-	evictor  evictor
+	maxBytes     int64
+	hasOwnerless bool // some states were loaded without an owner
+	lead         atomic.Int64
+	bytes        atomic.Int64
+	evicted      atomic.Int64
+	sweeper      sweeper
+	evictor      evictor
 }
 
 // Shard is one lock and the states behind it. All limits of one key share a shard.
@@ -35,7 +37,9 @@ type Shard struct {
 	counters slots[algorithm.Counter]
 	logs     slots[algorithm.Log]
 
-	_ [48]byte // to a whole number of cache lines
+	longLogIDs map[ID]struct{} // those of all long logs, and of some that were
+
+	_ [40]byte // to a whole number of cache lines
 }
 
 // New returns an empty table. Background sweeps read the time from now.
@@ -43,6 +47,19 @@ func New(maxBytes int64, now func() int64) *Table {
 	t := &Table{maxBytes: maxBytes}
 	t.sweeper.now = now
 	return t
+}
+
+// SetLead says how far the times given to the table are ahead of the wall clock. Fixed
+// windows keep to the wall clock, and their states hold its times.
+func (t *Table) SetLead(lead int64) { t.lead.Store(lead) }
+
+// timeFor is the time to compare with the expiries of a part.
+func (t *Table) timeFor(p part, now int64) int64 {
+	_, isWindows := p.(*slots[algorithm.Window])
+	if isWindows {
+		return now - t.lead.Load()
+	}
+	return now
 }
 
 // Shard returns a shard. To hold several, lock them in ascending order.
@@ -66,41 +83,53 @@ func (t *Table) Step(s *Shard, id ID, p *algorithm.Params, now, cost int64, mode
 	case algorithm.KindBucket:
 		b := s.buckets.find(id)
 		if b == nil {
-			b = admit(t, s, &s.buckets, id, now, p.Records(cost, mode), new(algorithm.Bucket))
+			b = admit(t, &s.buckets, id, now, p.Records(cost, mode), new(algorithm.Bucket))
 		}
 		return b.Step(p, now, cost, mode)
 	case algorithm.KindWindow:
 		w := s.windows.find(id)
 		if w == nil {
-			w = admit(t, s, &s.windows, id, now, p.Records(cost, mode), new(algorithm.Window))
+			w = admit(t, &s.windows, id, now, p.Records(cost, mode), new(algorithm.Window))
+		}
+		lead := t.lead.Load()
+		if lead != 0 {
+			return w.StepAhead(p, now, lead, cost, mode)
 		}
 		return w.Step(p, now, cost, mode)
 	case algorithm.KindCounter:
 		c := s.counters.find(id)
 		if c == nil {
-			c = admit(t, s, &s.counters, id, now, p.Records(cost, mode), new(algorithm.Counter))
+			c = admit(t, &s.counters, id, now, p.Records(cost, mode), new(algorithm.Counter))
 		}
 		return c.Step(p, now, cost, mode)
 	default:
 		l := s.logs.find(id)
 		if l == nil {
-			l = admit(t, s, &s.logs, id, now, p.Records(cost, mode), new(algorithm.Log))
+			l = admit(t, &s.logs, id, now, p.Records(cost, mode), new(algorithm.Log))
 		}
 		before := l.Extra()
 		v := l.Step(p, now, cost, mode)
-		t.account(l.Extra() - before)
+		if l.Extra() != before {
+			t.logResized(s, id, l, before)
+		}
 		return v
 	}
 }
 
-// admit returns the state for a key that has none: a new slot if the step will
-// record something, and otherwise scratch.
-func admit[S state](t *Table, s *Shard, in *slots[S], id ID, now int64, records bool, scratch *S) *S {
+// admit returns the state for an ID that was not found: one that was loaded without its
+// owner, or else a new slot if the step will record something, or else scratch.
+func admit[S state](t *Table, in *slots[S], id ID, now int64, records bool, scratch *S) *S {
+	if t.hasOwnerless {
+		loaded := in.adopt(id)
+		if loaded != nil {
+			return loaded
+		}
+	}
 	if !records {
 		return scratch
 	}
 	if in.count >= in.limit() {
-		t.makeRoom(s, in, now)
+		t.makeRoom(in, now)
 	}
 	return in.insert(id)
 }
@@ -108,6 +137,7 @@ func admit[S state](t *Table, s *Shard, in *slots[S], id ID, now int64, records 
 // Refund gives back up to amount of a cost that was recorded at a time when the
 // step answered then. The shard must be locked.
 func (t *Table) Refund(s *Shard, id ID, p *algorithm.Params, now, amount, at int64, then algorithm.Verdict) {
+	t.adopt(s, id, p)
 	switch p.Kind {
 	case algorithm.KindBucket:
 		if b := s.buckets.find(id); b != nil {
@@ -115,7 +145,7 @@ func (t *Table) Refund(s *Shard, id ID, p *algorithm.Params, now, amount, at int
 		}
 	case algorithm.KindWindow:
 		if w := s.windows.find(id); w != nil {
-			w.Refund(p, amount, at)
+			w.RefundAhead(p, now, t.lead.Load(), amount, at)
 		}
 	case algorithm.KindCounter:
 		if c := s.counters.find(id); c != nil {
@@ -132,8 +162,18 @@ func (t *Table) Refund(s *Shard, id ID, p *algorithm.Params, now, amount, at int
 
 // Reset makes the state of id fresh. The shard must be locked.
 func (t *Table) Reset(s *Shard, id ID, p *algorithm.Params) {
+	t.adopt(s, id, p)
 	t.account(-s.parts()[p.Kind].reset(id))
 }
+
+// adopt lets the state of id be found, if it was loaded without its owner.
+func (t *Table) adopt(s *Shard, id ID, p *algorithm.Params) {
+	if t.hasOwnerless {
+		s.parts()[p.Kind].giveOwner(id)
+	}
+}
+
+func (t *slots[S]) giveOwner(id ID) { t.adopt(id) }
 
 func (t *slots[S]) reset(id ID) (freed int64) {
 	if s := t.find(id); s != nil {

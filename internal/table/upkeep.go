@@ -1,6 +1,7 @@
 package table
 
 import (
+	"math"
 	"math/rand/v2"
 	"slices"
 )
@@ -14,7 +15,9 @@ type part interface {
 	resize(groups int) int64
 	reset(id ID) (freed int64)
 	forget(now int64, below cutoff) (freed, evicted int64)
-	sample(into []ranked, n int, now int64, salt uint32) []ranked
+	giveOwner(id ID)
+	sample(into []sampled, stride, now int64) []sampled
+	save(b []byte, now int64) []byte
 	dueAt() int64
 	plan() int64
 }
@@ -46,11 +49,23 @@ func (t *slots[S]) plan() int64 {
 	return t.due
 }
 
+// plan plans a part's next sweep, and returns its time.
+func (t *Table) plan(p part, now int64) int64 {
+	p.plan()
+	return t.dueAt(p, now)
+}
+
+// dueAt is the time of a part's next sweep, or now if that has come.
+func (t *Table) dueAt(p part, now int64) int64 {
+	wait := max(p.dueAt()-t.timeFor(p, now), 0)
+	return now + min(wait, math.MaxInt64-now)
+}
+
 // forget removes the entries that have expired or rank below the cutoff.
 func (t *slots[S]) forget(now int64, below cutoff) (freed, evicted int64) {
 	t.purge(func(s *slot[S]) bool {
 		if s.state.Expiry() > now {
-			if below.rank == 0 || s.rank(now, below.salt) >= below.rank {
+			if below.rank == 0 || below.census.rank(s.candidate(now)) >= below.rank {
 				return false
 			}
 			evicted++
@@ -62,24 +77,25 @@ func (t *slots[S]) forget(now int64, below cutoff) (freed, evicted int64) {
 }
 
 func (t *Table) forget(p part, now int64, below cutoff) {
-	freed, evicted := p.forget(now, below)
+	freed, evicted := p.forget(t.timeFor(p, now), below)
 	t.account(-freed)
 	t.evicted.Add(evicted)
 }
 
 // makeRoom frees slots in a full part of a locked shard, and grows it if that
 // frees too few. Under steady churn, and at the cap, it allocates no slots.
-func (t *Table) makeRoom(s *Shard, p part, now int64) {
-	const fairSample = 128 // a smaller shard says little about the rest
-	if t.bytes.Load()+p.bytes()/4 > t.maxBytes && s.len() >= fairSample {
-		t.forget(p, now, s.cutoff(now))
-	} else if p.plan() <= now {
+func (t *Table) makeRoom(p part, now int64) {
+	isNearCap := t.bytes.Load()+p.bytes()/4 > t.maxBytes
+	c := t.evictor.census.Load()
+	if isNearCap && c.holds(now) { // without a census the part grows, and Trim takes one
+		t.evict(p, now, c)
+	} else if t.plan(p, now) <= now {
 		t.forget(p, now, cutoff{})
 	}
 	if p.len() >= p.limit()-p.limit()/16 {
 		t.account(p.resize(groupsFor(grown(p.limit()))))
 	}
-	t.sweepBy(p.plan(), now)
+	t.sweepBy(t.plan(p, now), now)
 }
 
 // grown is the next size after count entries. Small steps keep large tables
