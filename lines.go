@@ -10,11 +10,14 @@ import (
 )
 
 // waiting orders this process's waiters.
-var waiting = lines{byName: map[lineName]*line{}}
+var waiting = lines{byName: map[lineName]*line{}, limitsInUse: map[lineName][]uint64{}}
 
 // lines has a line, in arrival order, for each key of a limiter that someone is
 // short of. A waiter may ask the store only when no earlier one stands in a line
 // of any of its claims, so the earliest waiter is never blocked.
+//
+// Limiters of one name with other limits have lines of their own, so that a raised limit
+// does not wait behind those who are still waiting under the old one.
 //
 // A waiter with several claims stands in the line that last held it up, and not
 // in the others: one user's long wait must not stop the rest of their
@@ -29,16 +32,31 @@ type lines struct {
 	mu       sync.Mutex
 	byName   map[lineName]*line
 	arrivals uint64
+
+	// limitsInUse lists the limits that have a line, by the name without its limits.
+	limitsInUse map[lineName][]uint64
 }
 
 type lineName struct {
 	store        Store
 	limiter, key string
+	limits       uint64 // tells one set of limits from another
 	lane         bool
 }
 
+func (n lineName) withLimits(limits uint64) lineName {
+	n.limits = limits
+	return n
+}
+
 func (l *Limiter) lineOf(key string) lineName {
-	return lineName{store: l.store, limiter: l.name, key: key}
+	const prime = 1099511628211
+	var limits uint64
+	for _, b := range l.limits {
+		m := b.meter
+		limits += ((m.digest.Lo^uint64(m.limit.count))*prime ^ uint64(m.limit.burst)) * prime
+	}
+	return lineName{store: l.store, limiter: l.name, key: key, limits: limits}
 }
 
 type line struct {
@@ -109,7 +127,7 @@ func (ls *lines) arrive(claims []Claim) *waiter {
 	if len(w.spots) > 1 {
 		var key strings.Builder
 		for _, s := range w.spots {
-			fmt.Fprintf(&key, "%q%q", s.name.limiter, s.name.key)
+			fmt.Fprintf(&key, "%q%q%x", s.name.limiter, s.name.key, s.name.limits)
 		}
 		lane := w.spots[0]
 		lane.name = lineName{store: lane.name.store, key: key.String(), lane: true}
@@ -254,19 +272,37 @@ func (ls *lines) refused(w *waiter, claim int) (entered bool) {
 	return entered
 }
 
-// nudge has the first waiter of a line ask again, because quota came back.
+// nudge has the first waiter on a key ask again, under any limits, because quota came back.
 func (ls *lines) nudge(name lineName) {
 	if ls.waiters.Load() == 0 {
 		return
 	}
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
-	if l := ls.byName[name]; l != nil {
-		l.first().signal()
+	for _, limits := range ls.limitsInUse[name.withLimits(0)] {
+		ls.byName[name.withLimits(limits)].first().signal()
 	}
 }
 
-// move, enter and exit need ls.mu.
+// The methods below need ls.mu.
+
+func (ls *lines) open(s *spot) *line {
+	l := &line{costs: make([]int64, len(s.costs))}
+	ls.byName[s.name] = l
+	key := s.name.withLimits(0)
+	ls.limitsInUse[key] = append(ls.limitsInUse[key], s.name.limits)
+	return l
+}
+
+func (ls *lines) close(name lineName) {
+	delete(ls.byName, name)
+	key := name.withLimits(0)
+	ls.limitsInUse[key] = slices.DeleteFunc(ls.limitsInUse[key], func(limits uint64) bool { return limits == name.limits })
+	if len(ls.limitsInUse[key]) == 0 {
+		delete(ls.limitsInUse, key)
+	}
+}
+
 func (ls *lines) move(w *waiter, to *spot) {
 	ls.enter(w, to)
 	for i := range w.spots {
@@ -282,8 +318,7 @@ func (ls *lines) enter(w *waiter, s *spot) {
 	}
 	l := ls.byName[s.name]
 	if l == nil {
-		l = &line{costs: make([]int64, len(s.costs))}
-		ls.byName[s.name] = l
+		l = ls.open(s)
 	}
 	l.add(s, 1)
 	if l.Len() == 0 || l.first().arrival >= w.arrival {
@@ -307,7 +342,7 @@ func (ls *lines) exit(s *spot) {
 	l.add(s, -1)
 	s.place = nil
 	if l.Len() == 0 {
-		delete(ls.byName, s.name)
+		ls.close(s.name)
 	} else if wasFirst {
 		l.first().signal()
 	}

@@ -188,6 +188,22 @@ func TestSettlingWakesAWaiter(t *testing.T) {
 	})
 }
 
+func TestARaisedLimitDoesNotWaitBehindTheOldOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := weir.NewMemory()
+		start := time.Now()
+		old := limiter(t, store, "a", "1/h burst 1")
+		raised := limiter(t, store, "a", "36000/h burst 1")
+		allowed(t, old, "k", 1)
+		early := startWaiter(old.Claim("k", 1))
+		startWaiter(raised.Claim("k", 1)).passes(t, start, 100*time.Millisecond)
+		if err := raised.Reset(ctx, "k"); err != nil {
+			t.Fatal(err)
+		}
+		early.passes(t, start, 100*time.Millisecond)
+	})
+}
+
 func TestWaitFollowsAManualClock(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		clock, start := weirtest.NewClock(time.Now()), time.Now()

@@ -82,6 +82,26 @@ func TestFormatTwoStillOpens(t *testing.T) {
 	}
 }
 
+// useSlowedSample lowers the rate of a bucket that is in debt, and returns it as it is then.
+func useSlowedSample(t *testing.T, store weir.Store, clock *weirtest.Clock) *weir.Limiter {
+	ask(t, limiter(t, store, "a", "600/day token-bucket"), "k", 50)
+	clock.Advance(time.Hour)
+	slowed := limiter(t, store, "a", "60/day token-bucket")
+	ask(t, slowed, "k", 10)
+	return slowed
+}
+
+// The file has the bucket in format 2 that useSlowedSample left. It must never be rewritten.
+func TestABucketOfFormatTwoStillOpens(t *testing.T) {
+	server := restored(t, "testdata/format-2-bucket.json")
+	clock := midnight()
+	want := ask(t, useSlowedSample(t, weir.NewMemory(weir.WithClock(clock.Now)), clock), "k", 40)
+	got := ask(t, limiter(t, open(t, server.URL(), redisstore.WithClock(clock.Now)), "a", "60/day token-bucket"), "k", 40)
+	if !sameDecision(want, got) || got.Remaining != 25 {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+}
+
 // The file is what a store saved after useSample, an outage in which it spent 5 more under
 // each limit, and Close. It must never be rewritten.
 func TestSavedViewsOfFormatOneStillOpen(t *testing.T) {

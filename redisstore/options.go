@@ -1,8 +1,10 @@
 package redisstore
 
 import (
+	"bytes"
 	"crypto/tls"
 	"fmt"
+	"io"
 	"log/slog"
 	"strings"
 	"time"
@@ -41,7 +43,7 @@ type config struct {
 	hybrid    bool
 	nodes     int
 	maxBytes  int64
-	state     []byte
+	state     *io.SectionReader
 	tls       *tls.Config
 	logger    *slog.Logger
 	now       func() time.Time // only tests replace Redis's clock
@@ -70,7 +72,17 @@ func WithMaxBytes(n int64) Option { return func(c *config) { c.maxBytes = max(n,
 
 // WithState starts the store with what [Store.Save] wrote. Save again as soon as the
 // store is open: a second store that starts from the same data would report its usage again.
-func WithState(data []byte) Option { return func(c *config) { c.state = data } }
+func WithState(data []byte) Option { return WithStateFrom(bytes.NewReader(data), int64(len(data))) }
+
+// WithStateFrom is [WithState] for size bytes of a file. The store holds little of the
+// file at a time, and has finished with it once it is open.
+func WithStateFrom(file io.ReaderAt, size int64) Option {
+	return func(c *config) {
+		if file != nil {
+			c.state = io.NewSectionReader(file, 0, size)
+		}
+	}
+}
 
 // WithTLS sets the authorities to trust and the client certificate to present, for a
 // rediss:// URL.

@@ -17,6 +17,7 @@ package fleet
 import (
 	"context"
 	"errors"
+	"io"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -39,8 +40,8 @@ type Config struct {
 	MaxBytes int64 // the cap on views
 	Logger   *slog.Logger
 
-	Scope string // tells this fleet's saved state from that of another
-	State []byte // what Save wrote, if anything
+	Scope string            // tells this fleet's saved state from that of another
+	State *io.SectionReader // what Save wrote, if anything
 
 	Now func() time.Time // replaces the clock of both node and store, in tests
 }
@@ -74,7 +75,7 @@ func Start(ctx context.Context, backend Backend, config Config) (*Fleet, error) 
 	f.census.init(config.Nodes)
 	f.reporter.init()
 	f.checker.init()
-	if len(config.State) > 0 {
+	if config.State != nil && config.State.Size() > 0 {
 		if err := f.load(config.State); err != nil {
 			return nil, err
 		}

@@ -1,7 +1,6 @@
 package fleet
 
 import (
-	"bytes"
 	"encoding/binary"
 	"encoding/gob"
 	"errors"
@@ -145,8 +144,8 @@ func (v *view) saveLedger(now int64, final bool) *savedLedger {
 }
 
 // load fills the views of a fleet that has not started, and has them checked against the store.
-func (f *Fleet) load(data []byte) error {
-	err := f.decode(data)
+func (f *Fleet) load(saved *io.SectionReader) error {
+	err := f.decode(saved)
 	if errors.Is(err, errOtherScope) {
 		return err
 	} else if err != nil {
@@ -156,15 +155,36 @@ func (f *Fleet) load(data []byte) error {
 	return nil
 }
 
-func (f *Fleet) decode(data []byte) error {
-	end := len(data) - crc32.Size
-	if !bytes.HasPrefix(data, []byte(SaveMagic)) || end < len(SaveMagic) {
-		return errors.New("it is not a shared store's, or is cut short")
+// verify checks the magic text and the checksum, and returns what lies between them.
+func verify(saved *io.SectionReader) (io.Reader, error) {
+	start := int64(len(SaveMagic))
+	end := saved.Size() - crc32.Size
+	magic := make([]byte, start)
+	_, err := saved.ReadAt(magic, 0)
+	if err != nil || string(magic) != SaveMagic || end < start {
+		return nil, errors.New("it is not a shared store's, or is cut short")
 	}
-	if crc32.Checksum(data[:end], castagnoli) != binary.LittleEndian.Uint32(data[end:]) {
-		return errors.New("it is damaged: its checksum is wrong")
+	sum := crc32.New(castagnoli)
+	if _, err := io.Copy(sum, io.NewSectionReader(saved, 0, end)); err != nil {
+		return nil, err
 	}
-	decoder := gob.NewDecoder(bytes.NewReader(data[len(SaveMagic):end]))
+	var savedSum uint32
+	if err := binary.Read(io.NewSectionReader(saved, end, crc32.Size), binary.LittleEndian, &savedSum); err != nil {
+		return nil, err
+	}
+	if savedSum != sum.Sum32() {
+		return nil, errors.New("it is damaged: its checksum is wrong")
+	}
+	return io.NewSectionReader(saved, start, end-start), nil
+}
+
+// decode holds one shard of the saved data at a time.
+func (f *Fleet) decode(saved *io.SectionReader) error {
+	body, err := verify(saved)
+	if err != nil {
+		return err
+	}
+	decoder := gob.NewDecoder(body)
 	var header savedHeader
 	if err := decoder.Decode(&header); err != nil {
 		return err
