@@ -105,7 +105,9 @@ func TestAKeyThatALowerLimitThrottlesIsEvictedLast(t *testing.T) {
 }
 
 func TestALogLargerThanTheCapHoldsItsLimit(t *testing.T) {
-	const count, maxBytes, apart = 200_000, 1 << 20, 100 * time.Millisecond
+	const count = 200_000
+	const maxBytes = 1 << 20
+	const apart = 100 * time.Millisecond
 	store, clock := cappedStore(maxBytes)
 	start := clock.Now()
 	l := limiter(t, store, "a", "200000/day sliding-log")
