@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -130,10 +129,15 @@ func (f *storeFlags) openRedis(ctx context.Context, file *statefile.File) (*open
 		return &openedStore{Store: store, close: store.Close}, nil
 	}
 
-	if isMemoryState(file.Data) {
+	if isMemoryState(file) {
 		return nil, fmt.Errorf("state file %s is that of a server without Redis; name another file", file.Path())
 	}
-	store, err := redisstore.Open(ctx, f.redis.url, append(options, redisstore.WithState(file.Data))...)
+	var withState redisstore.Option
+	contents := file.Contents()
+	if contents != nil {
+		withState = redisstore.WithStateFrom(contents, contents.Size())
+	}
+	store, err := redisstore.Open(ctx, f.redis.url, append(options, withState)...)
 	if errors.Is(err, redisstore.ErrBadState) {
 		if err := file.SetAside(err); err != nil {
 			return nil, err
@@ -155,10 +159,11 @@ func (f *storeFlags) openRedis(ctx context.Context, file *statefile.File) (*open
 	return &openedStore{store, []server.Service{file.KeepSaving}, closeBoth}, nil
 }
 
-func isMemoryState(data []byte) bool {
-	if len(data) == 0 || bytes.HasPrefix(data, []byte(fleet.SaveMagic)) {
+func isMemoryState(file *statefile.File) bool {
+	contents := file.Contents()
+	if contents == nil || file.StartsWith(fleet.SaveMagic) {
 		return false
 	}
-	_, err := weir.LoadMemory(data)
+	_, err := weir.ReadMemory(contents, contents.Size(), weir.WithMaxBytes(leastKeyBytes))
 	return err == nil
 }

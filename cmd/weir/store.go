@@ -75,11 +75,6 @@ func (f *storeFlags) openStore(ctx context.Context, file *statefile.File) (*open
 	if f.redis.url == "" {
 		return f.openMemory(file)
 	}
-	if file != nil {
-		if err := file.ReadAll(); err != nil {
-			return nil, err
-		}
-	}
 	return f.openRedis(ctx, file)
 }
 

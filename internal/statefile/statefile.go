@@ -50,9 +50,6 @@ type Store interface {
 
 // File is a state file, locked for this process.
 type File struct {
-	// Data is Contents from ReadAll until Keep. It is nil if there was no file.
-	Data []byte
-
 	opened    *os.File // from Open until Keep; nil if there was no file
 	size      int64
 	path      string
@@ -123,25 +120,12 @@ func (f *File) StartsWith(text string) bool {
 	return err == nil && string(start) == text
 }
 
-// ReadAll fills Data.
-func (f *File) ReadAll() error {
-	if f.opened == nil {
-		return nil
-	}
-	f.Data = make([]byte, f.size)
-	if _, err := io.ReadFull(f.Contents(), f.Data); err != nil {
-		return fmt.Errorf("state file %s: %w", f.path, err)
-	}
-	return nil
-}
-
 // dropContents lets go of what the file held. Windows cannot rename a file that is open.
 func (f *File) dropContents() {
 	if f.opened != nil {
 		_ = f.opened.Close() // it was only read
 	}
 	f.opened = nil
-	f.Data = nil
 }
 
 // Path is where the file is.
