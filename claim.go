@@ -5,6 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/weir-go/weir/driver"
+	"github.com/weir-go/weir/internal/engine/algorithm"
 )
 
 // MaxClaims is the most claims that one decision may hold.
@@ -26,8 +29,6 @@ type Claim struct {
 // Mode is the part that a claim plays in a decision.
 type Mode uint8
 
-// The first three have the values of the Op and the algorithm.Mode that serve them.
-
 const (
 	// Enforce can refuse the decision, and is charged if the decision is allowed.
 	Enforce Mode = iota
@@ -41,14 +42,25 @@ const (
 	Shadow
 )
 
-func (m Mode) op() Op {
-	if m == Shadow {
-		return OpTake
+// canRefuse reports whether a claim that does not fit refuses the whole decision.
+func (m Mode) canRefuse() bool { return m == Enforce || m == Peek }
+
+// isCharged reports whether the cost is recorded, given whether the claim passes.
+func (m Mode) isCharged(passes bool) bool { return m.op().Records(passes) }
+
+func (m Mode) op() driver.Op {
+	switch m {
+	case Peek:
+		return driver.OpPeek
+	case Charge:
+		return driver.OpCharge
 	}
-	return Op(m)
+	return driver.OpTake
 }
 
-func (m Mode) charges(passes bool) bool { return m == Charge || passes && m != Peek }
+// stepMode is for any mode but Shadow. Their values agree with the step's, which saves the
+// direct path a branch.
+func (m Mode) stepMode() algorithm.Mode { return algorithm.Mode(m) }
 
 // AllowAll charges every claim if all of them fit, and otherwise none. The
 // limiters must share one store. Costs on the same key of one limiter are added.
@@ -62,8 +74,8 @@ func AllowEach(ctx context.Context, claims []Claim, each []Decision) (Decision, 
 	if each != nil && len(each) < len(claims) {
 		return Decision{}, fmt.Errorf("weir: room for %d decisions is too little for %d claims", len(each), len(claims))
 	}
-	if len(claims) != 1 || claims[0].Limiter == nil || claims[0].Mode >= Shadow || claims[0].MaxDelay > 0 && claims[0].Limiter.queue != nil {
-		return decideCall(ctx, claims, each)
+	if len(claims) != 1 || claims[0].needsCall() {
+		return decideClaims(ctx, claims, each)
 	}
 	c := &claims[0]
 	var d Decision
@@ -74,13 +86,22 @@ func AllowEach(ctx context.Context, claims []Claim, each []Decision) (Decision, 
 	return d, err
 }
 
+// needsCall reports whether a lone claim asks for more than [Limiter.decide] can do.
+func (c *Claim) needsCall() bool {
+	if c.Limiter == nil || c.Mode >= Shadow {
+		return true
+	}
+	return c.MaxDelay > 0 && c.Limiter.queue != nil
+}
+
 func checkClaims(claims []Claim) error {
 	if len(claims) > MaxClaims {
 		return fmt.Errorf("weir: %d claims in one decision; the most is %d", len(claims), MaxClaims)
 	}
 	for i := range claims {
-		switch c := &claims[i]; {
-		case c.Limiter == nil || c.Limiter.store == nil:
+		c := &claims[i]
+		switch {
+		case c.Limiter.isZero():
 			return errors.New("weir: a claim has no limiter; make it with New and Limiter.Claim")
 		case c.Cost < 0:
 			return fmt.Errorf("%w: got %d; use Settle to give cost back", ErrNegativeCost, c.Cost)

@@ -4,7 +4,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/weir-go/weir/internal/table"
+	"github.com/weir-go/weir/internal/engine/table"
 )
 
 // latestTime, in the year 2255, leaves room for the longest window within an int64.

@@ -1,11 +1,9 @@
 package weir
 
 import (
-	"errors"
-	"fmt"
 	"time"
 
-	"github.com/weir-go/weir/internal/algorithm"
+	"github.com/weir-go/weir/internal/engine/algorithm"
 )
 
 // Algorithm is the name of a way to count, as the text form spells it.
@@ -22,7 +20,7 @@ const (
 )
 
 // IsBucket reports whether the algorithm refills steadily and has a burst.
-func (a Algorithm) IsBucket() bool { return a == AlgorithmTokenBucket || a == AlgorithmLeakyBucket }
+func (a Algorithm) IsBucket() bool { return algorithm.IsBucket(string(a)) }
 
 // CalendarUnit is the length of a calendar window.
 type CalendarUnit string
@@ -37,21 +35,14 @@ const (
 
 const day = 24 * time.Hour
 
-var calendarUnits = map[CalendarUnit]struct {
-	unit   algorithm.Unit
-	period time.Duration
-}{
-	Day:   {algorithm.Day, day},
-	Week:  {algorithm.Week, 7 * day},
-	Month: {algorithm.Month, 30 * day},
-	Year:  {algorithm.Year, 365 * day},
-}
+// nominalPeriods stand for the lengths of calendar windows, which vary.
+var nominalPeriods = map[CalendarUnit]time.Duration{Day: day, Week: 7 * day, Month: 30 * day, Year: 365 * day}
 
 // The range of a limit.
 const (
-	MaxCount  = algorithm.MaxCount // 10^12, for counts and bursts
-	MinPeriod = time.Millisecond
-	MaxPeriod = 366 * day
+	MaxCount  = algorithm.MaxCount  // 10^12, for counts and bursts
+	MinPeriod = algorithm.MinPeriod // a millisecond
+	MaxPeriod = algorithm.MaxPeriod // 366 days
 )
 
 // Limit is how much cost may pass in a period. It is a comparable value, made by
@@ -78,8 +69,9 @@ func CalendarWindow(count int64, unit CalendarUnit, zone *time.Location) Limit {
 	if zone == time.UTC {
 		zone = nil
 	}
-	l := FixedWindow(count, calendarUnits[unit].period)
-	l.calendar, l.zone = unit, zone
+	l := FixedWindow(count, nominalPeriods[unit])
+	l.calendar = unit
+	l.zone = zone
 	return l
 }
 
@@ -123,10 +115,8 @@ func (l Limit) WithBurst(burst int64) Limit {
 
 // Grain is the step to which a sliding window rounds times up, and so how late its
 // quota can return. It is a nanosecond where nothing is rounded.
-func (l Limit) Grain() time.Duration { return time.Duration(l.logParams().Grain) }
-
-func (l Limit) logParams() algorithm.Params {
-	return algorithm.NewLog(l.count, l.period, l.algorithm == AlgorithmSlidingWindow)
+func (l Limit) Grain() time.Duration {
+	return time.Duration(algorithm.NewLog(l.count, l.period, l.algorithm == AlgorithmSlidingWindow).Grain)
 }
 
 // Algorithm is how the limit counts.
@@ -165,35 +155,4 @@ func (l Limit) WindowEnd(t time.Time) time.Time {
 }
 
 // Validate reports what is wrong with the limit, if anything.
-func (l Limit) Validate() error {
-	_, known := calendarUnits[l.calendar]
-	switch {
-	case l.algorithm == "":
-		return errors.New("the limit is empty; make one with a constructor or ParseLimit")
-	case l.calendar != "" && !known:
-		return fmt.Errorf("unknown calendar unit %q; use day, week, month or year", l.calendar)
-	case l.count < 0 || l.count > MaxCount:
-		return fmt.Errorf("count %d is out of range; use 0 to 10^12", l.count)
-	case l.period < MinPeriod || l.period > MaxPeriod:
-		return fmt.Errorf("period %v is out of range; use 1ms to 366 days", l.period)
-	case !l.algorithm.IsBucket() && l.burst != 0:
-		return fmt.Errorf("%s has no burst; drop it, or use token-bucket or leaky-bucket", l.algorithm)
-	case l.algorithm.IsBucket() && (l.burst < min(l.count, 1) || l.burst > MaxCount):
-		return fmt.Errorf("burst %d is out of range; use 1 to 10^12, or a count of 0 to refuse everything", l.burst)
-	}
-	return nil
-}
-
-func (l Limit) params() algorithm.Params {
-	switch l.algorithm {
-	case AlgorithmFixedWindow:
-		unit, zone := l.Calendar()
-		return algorithm.NewWindow(l.count, l.period, algorithm.Calendar{Unit: calendarUnits[unit].unit, Zone: zone})
-	case AlgorithmSlidingCounter:
-		return algorithm.NewCounter(l.count, l.period)
-	case AlgorithmTokenBucket, AlgorithmLeakyBucket:
-		return algorithm.NewBucket(l.count, l.period, l.burst, l.algorithm == AlgorithmLeakyBucket)
-	default:
-		return l.logParams()
-	}
-}
+func (l Limit) Validate() error { return l.forDriver().Validate() }

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"reflect"
 	"sync/atomic"
+
+	"github.com/weir-go/weir/driver"
 )
 
 // ErrNegativeCost is matched by the error for a cost below 0.
@@ -18,10 +20,10 @@ var ErrTwoQueues = errors.New("weir: a request can wait in only one queue")
 // they are charged all or nothing. It holds no state of its own, so it is cheap to
 // make, and limiters with one name on one store share their usage.
 type Limiter struct {
-	direct *Memory // set when one limit on a Memory needs no Call
-	sole   basis
-	limits []basis
-	queue  *Meter // the leaky bucket, if there is one
+	direct *Memory // the store, if it is a Memory and there is one limit, which then needs no call
+	first  *meter  // meters[0], one load nearer for the direct path
+	meters []*meter
+	queue  *meter // the leaky bucket, if there is one
 	store  Store
 	name   string
 
@@ -34,10 +36,11 @@ var errZeroLimiter = errors.New("weir: the limiter is empty; make it with New")
 func (l *Limiter) isZero() bool { return l == nil || l.store == nil }
 
 // ask has the store decide a call.
-func (l *Limiter) ask(ctx context.Context, call *Call) error {
+func (l *Limiter) ask(ctx context.Context, call *driver.Call) error {
 	err := l.store.Decide(ctx, call)
-	if call.memory != l.memory.Load() {
-		l.memory.Store(call.memory)
+	memory, _ := call.Local.(*Memory)
+	if memory != l.memory.Load() {
+		l.memory.Store(memory)
 	}
 	return err
 }
@@ -51,33 +54,44 @@ func New(store Store, name string, limits ...Limit) (*Limiter, error) {
 	case len(limits) == 0:
 		return nil, fmt.Errorf("limiter %q has no limit; give it at least one", name)
 	}
-	l := &Limiter{store: store, name: name, limits: make([]basis, len(limits))}
-	for i, limit := range limits {
-		meter, err := NewMeter(name, limit)
-		if err != nil {
+	l := &Limiter{store: store, name: name}
+	for _, limit := range limits {
+		if err := l.add(limit); err != nil {
 			return nil, err
 		}
-		for _, earlier := range l.limits[:i] {
-			if earlier.meter.digest == meter.digest {
-				return nil, fmt.Errorf("limits %q and %q have the same algorithm and period, so they would share state; keep the stricter", earlier.meter.limit, limit)
-			}
-		}
-		if meter.params.Queue && l.queue != nil {
-			return nil, twoQueues(l.queue, meter)
-		} else if meter.params.Queue {
-			l.queue = meter
-		}
-		if l.limits[i].meter = meter; len(limits) > 1 {
-			meter.label = name + " " + limit.String()
+	}
+	if len(limits) > 1 {
+		for _, m := range l.meters {
+			m.label = name + " " + m.Limit().Text
 		}
 	}
-	l.sole = basis{meter: l.limits[0].meter, sole: true}
+	l.first = l.meters[0]
 	memory, _ := store.(*Memory)
 	l.memory.Store(memory)
 	if len(limits) == 1 {
 		l.direct = memory
 	}
 	return l, nil
+}
+
+func (l *Limiter) add(limit Limit) error {
+	m, err := newMeter(l.name, limit)
+	if err != nil {
+		return err
+	}
+	for _, earlier := range l.meters {
+		if earlier.Identity() == m.Identity() {
+			return fmt.Errorf("limits %q and %q have the same algorithm and period, so they would share state; keep the stricter", earlier.limit, limit)
+		}
+	}
+	if m.isQueue() {
+		if l.queue != nil {
+			return twoQueues(l.queue, m)
+		}
+		l.queue = m
+	}
+	l.meters = append(l.meters, m)
+	return nil
 }
 
 // isUsable reports whether a store has been made, and can be told from others.
@@ -87,10 +101,6 @@ func isUsable(store Store) bool {
 		return !memory.isZero()
 	}
 	return store != nil && reflect.TypeOf(store).Comparable()
-}
-
-func twoQueues(a, b *Meter) error {
-	return fmt.Errorf("%w, and limits %q and %q are both queues; make one a token-bucket", ErrTwoQueues, a.limit, b.limit)
 }
 
 // Name is the name given to [New].
@@ -114,9 +124,9 @@ func (l *Limiter) Limits() []Limit {
 	if l.isZero() {
 		return nil
 	}
-	limits := make([]Limit, len(l.limits))
-	for i, b := range l.limits {
-		limits[i] = b.meter.limit
+	limits := make([]Limit, len(l.meters))
+	for i, m := range l.meters {
+		limits[i] = m.limit
 	}
 	return limits
 }
@@ -148,14 +158,6 @@ func (l *Limiter) Peek(ctx context.Context, key string, cost int64) (d Decision,
 func (l *Limiter) Charge(ctx context.Context, key string, cost int64) (d Decision, err error) {
 	err = l.decide(ctx, key, cost, Charge, &d)
 	return d, err
-}
-
-// Reset forgets what key has used.
-func (l *Limiter) Reset(ctx context.Context, key string) error {
-	if l.isZero() {
-		return errZeroLimiter
-	}
-	return l.giveBack(ctx, key, func(e *Entry) { e.Op = OpReset })
 }
 
 // Claim is a request for cost on key, to pass to [AllowAll] or [WaitAll].

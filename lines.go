@@ -52,9 +52,8 @@ func (n lineName) withLimits(limits uint64) lineName {
 func (l *Limiter) lineOf(key string) lineName {
 	const prime = 1099511628211
 	var limits uint64
-	for _, b := range l.limits {
-		m := b.meter
-		limits += ((m.digest.Lo^uint64(m.limit.count))*prime ^ uint64(m.limit.burst)) * prime
+	for _, m := range l.meters {
+		limits += ((m.Identity().Lo^uint64(m.limit.count))*prime ^ uint64(m.limit.burst)) * prime
 	}
 	return lineName{store: l.store, limiter: l.name, key: key, limits: limits}
 }

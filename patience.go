@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"math"
 	"time"
+
+	"github.com/weir-go/weir/driver"
+	"github.com/weir-go/weir/internal/engine/algorithm"
 )
 
 // patience is how much longer each claim of a wait may hold the caller up. A claim with
@@ -75,14 +78,13 @@ func leastWait(claims []Claim, claim int, own Decision) time.Duration {
 	if own.Allowed || c.Mode == Shadow || own.Degraded { // a store that is out may be back soon
 		return 0
 	}
-	queue := own.basis.meter
-	if !queue.params.Queue {
+	queue := own.detail.deciding
+	if !queue.isQueue() {
 		return own.RetryAfter
 	}
 	var cost int64
 	for _, other := range claims {
-		isTwin := other.Limiter.queue != nil && other.Limiter.queue.digest == queue.digest && other.Key == c.Key
-		if isTwin && other.Mode == c.Mode {
+		if c.sharesQueue(&other) && other.Mode == c.Mode {
 			cost += other.Cost
 		}
 	}
@@ -90,30 +92,30 @@ func leastWait(claims []Claim, claim int, own Decision) time.Duration {
 	if c.MaxDelay > 0 && c.Mode == Enforce {
 		room = queue.roomWithin(c.MaxDelay, cost)
 	}
-	return later(own.RetryAfter, toDuration(queue.timeToDrain(room-cost)))
+	return algorithm.AddWait(own.RetryAfter, toDuration(queue.timeToDrain(room-cost)))
 }
 
 // leastWaitBehind is how long a claim must wait at the least, if the cost that waits
 // ahead of it passes first.
 func leastWaitBehind(ctx context.Context, c Claim, costAhead int64) (time.Duration, error) {
 	var longest float64
-	for _, b := range c.Limiter.limits {
-		call := Call{Entries: []Entry{{Meter: b.meter, Key: c.Key, Cost: c.Cost, Op: OpPeek}}}
+	for _, m := range c.Limiter.meters {
+		call := driver.Call{Entries: []driver.Entry{{Meter: &m.Meter, Key: c.Key, Cost: c.Cost, Op: driver.OpPeek}}}
 		if err := c.Limiter.ask(ctx, &call); err != nil {
 			return 0, err
 		}
 		if call.Degraded {
 			return 0, nil
 		}
-		longest = max(longest, b.meter.waitBehind(call.Entries[0].Verdict, c.Cost, costAhead))
+		longest = max(longest, m.waitBehind(call.Entries[0].Verdict, c.Cost, costAhead))
 	}
 	return toDuration(longest), nil
 }
 
 // waitBehind is [leastWaitBehind] for one limit, whose verdict on the cost alone is v.
-func (m *Meter) waitBehind(v Verdict, cost, costAhead int64) float64 {
+func (m *meter) waitBehind(v driver.Verdict, cost, costAhead int64) float64 {
 	wait := float64(v.RetryAfter)
-	if m.params.Queue {
+	if m.isQueue() {
 		if v.RetryAfter > 0 {
 			costAhead += m.limit.burst - cost // the queue that is left when there is room
 		}
@@ -133,7 +135,7 @@ func (m *Meter) waitBehind(v Verdict, cost, costAhead int64) float64 {
 }
 
 // timeToDrain is how many nanoseconds a cost takes to leave a queue.
-func (m *Meter) timeToDrain(cost int64) float64 {
+func (m *meter) timeToDrain(cost int64) float64 {
 	return float64(max(cost, 0)) * float64(m.limit.period) / float64(m.limit.count)
 }
 

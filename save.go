@@ -10,7 +10,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/weir-go/weir/internal/algorithm"
+	"github.com/weir-go/weir/internal/engine/algorithm"
 )
 
 // A saved store is the magic text, the format's version, the seed, the table, the

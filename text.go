@@ -144,9 +144,9 @@ func parsePeriod(multiple, name string) (*big.Rat, CalendarUnit, error) {
 		}
 		switch singular {
 		case "month", "mo":
-			return times(calendarUnits[Month].period), Month, nil
+			return times(nominalPeriods[Month]), Month, nil
 		case "year", "y", "yr":
-			return times(calendarUnits[Year].period), Year, nil
+			return times(nominalPeriods[Year]), Year, nil
 		}
 	}
 	if d, err := time.ParseDuration(multiple + name); err == nil { // such as 1m30s
@@ -217,7 +217,7 @@ func (w limitWords) calendarLimit(l Limit, unit CalendarUnit) (Limit, error) {
 		return Limit{}, errors.New("months, years and calendar windows are fixed windows; for another algorithm or a burst, count in days, such as 30day")
 	}
 	for _, u := range []CalendarUnit{Day, Week, unit} {
-		if u != "" && calendarUnits[u].period == l.period {
+		if u != "" && nominalPeriods[u] == l.period {
 			return CalendarWindow(l.count, u, w.zone), nil
 		}
 	}

@@ -10,8 +10,6 @@ import (
 	"time"
 
 	"github.com/zeebo/xxh3"
-
-	"github.com/weir-go/weir/internal/algorithm"
 )
 
 // A token is four bytes that check its limiter and key, and then varints in threes. The first
@@ -26,7 +24,7 @@ var ErrBadToken = errors.New("weir: the token is not one of this limiter and key
 // same store can settle with [Limiter.ParseToken]. It is empty if d charged nothing. A
 // token is not signed: whoever may settle is trusted with the quota.
 func (l *Limiter) Token(d Decision, key string, estimate int64) string {
-	if !d.charged {
+	if !d.charged || l.isZero() {
 		return ""
 	}
 	var degraded int64
@@ -35,10 +33,10 @@ func (l *Limiter) Token(d Decision, key string, estimate int64) string {
 	}
 	b := binary.LittleEndian.AppendUint32(make([]byte, 0, 96), l.tokenCheck(key))
 	b = appendThree(b, degraded, d.at, estimate)
-	for _, limit := range l.limits {
-		if m := limit.meter; m.params.Kind == algorithm.KindBucket {
-			r := d.receipt(m, key, estimate)
-			b = appendThree(b, int64(stateOf(m, key)), r.Remaining, int64(r.RefillAfter))
+	for _, m := range l.meters {
+		if isBucket(&m.Meter) {
+			r := d.receiptFor(&m.Meter, key, estimate)
+			b = appendThree(b, int64(stateOf(&m.Meter, key)), r.Remaining, int64(r.RefillAfter))
 		}
 	}
 	b = appendThree(b, rand.Int64(), 0, 0)
@@ -58,6 +56,9 @@ func (l *Limiter) tokenCheck(key string) uint32 {
 // ParseToken returns the arguments for [Limiter.Settle] that a token holds. To settle one
 // token again within an hour, from any process on the store, changes nothing.
 func (l *Limiter) ParseToken(token, key string) (d Decision, estimate int64, err error) {
+	if l.isZero() {
+		return Decision{}, 0, errZeroLimiter
+	}
 	b, err := base64.RawURLEncoding.DecodeString(token)
 	if err != nil || len(b) < 4 || binary.LittleEndian.Uint32(b) != l.tokenCheck(key) {
 		return Decision{}, 0, ErrBadToken
@@ -68,9 +69,9 @@ func (l *Limiter) ParseToken(token, key string) (d Decision, estimate int64, err
 	}
 	head := threes[0]
 	d = Decision{charged: true, Degraded: head[0] == 1, at: head[1]}
-	d.basis = &basis{meter: l.sole.meter, token: string(b)}
+	d.detail = &detail{deciding: l.first, token: string(b)}
 	for _, r := range threes[1:] {
-		d.basis.receipts = append(d.basis.receipts, receipt{uint64(r[0]), r[1], time.Duration(r[2])})
+		d.detail.receipts = append(d.detail.receipts, receipt{state: uint64(r[0]), remaining: r[1], refillAfter: time.Duration(r[2])})
 	}
 	return d, head[2], nil
 }

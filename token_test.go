@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/weir-go/weir"
+	"github.com/weir-go/weir/driver"
 )
 
 // failingRefunds is a store that fails its next few refunds.
@@ -18,8 +19,8 @@ type failingRefunds struct {
 	failures int
 }
 
-func (s *failingRefunds) Decide(ctx context.Context, call *weir.Call) error {
-	if call.Entries[0].Op == weir.OpRefund && s.failures > 0 {
+func (s *failingRefunds) Decide(ctx context.Context, call *driver.Call) error {
+	if call.Entries[0].Op == driver.OpRefund && s.failures > 0 {
 		s.failures--
 		return errors.New("no refund today")
 	}

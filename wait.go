@@ -124,17 +124,17 @@ func checkWait(ctx context.Context, claims []Claim) error {
 		if c.Mode == Charge {
 			return errors.New("weir: a Charge claim would be charged at every try; use AllowAll for it")
 		}
-		for _, b := range c.Limiter.limits {
-			if c.Mode != Shadow && c.Cost > b.meter.params.Capacity {
-				return neverFits(b.meter)
+		for _, m := range c.Limiter.meters {
+			if c.Mode != Shadow && c.Cost > m.Params().Capacity {
+				return neverFits(m)
 			}
 		}
 	}
 	return ctx.Err()
 }
 
-func neverFits(m *Meter) error {
-	return fmt.Errorf("%w: limit %q of %q allows at most %d at once", ErrNeverFits, m.limit, m.name, m.limit.Burst())
+func neverFits(m *meter) error {
+	return fmt.Errorf("%w: limit %q of %q allows at most %d at once", ErrNeverFits, m.limit, m.Name(), m.limit.Burst())
 }
 
 // wait is one caller's wait for the store to allow its claims. It asks whenever no
@@ -191,7 +191,7 @@ func (w *wait) ask(ctx context.Context) (Decision, error) {
 		return d, err
 	}
 	if d.RetryAfter == Never {
-		return Decision{}, neverFits(d.basis.meter)
+		return Decision{}, neverFits(d.detail.deciding)
 	}
 	for i, own := range w.each {
 		if err := w.patience.check(ctx, i, leastWait(w.claims, i, own)); err != nil {

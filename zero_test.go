@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/weir-go/weir"
+	"github.com/weir-go/weir/driver"
 	"github.com/weir-go/weir/redisstore"
 	"github.com/weir-go/weir/weirtest"
 )
@@ -38,9 +39,9 @@ func callWithZeros(t *testing.T, name string, function reflect.Value) {
 
 func TestNothingPanicsOnAZeroValue(t *testing.T) {
 	for _, value := range []any{
-		new(weir.Limit), new(weir.Limiter), new(weir.Memory), new(weir.Meter), new(weir.Call), new(weir.Decision),
+		new(weir.Limit), new(weir.Limiter), new(weir.Memory), new(weir.Decision),
 		new(weir.Algorithm), new(redisstore.Store), new(weirtest.Clock), weir.NewMemory(),
-		(*weir.Memory)(nil), (*weir.Meter)(nil), (*redisstore.Store)(nil),
+		(*weir.Memory)(nil), (*weir.Limiter)(nil), (*redisstore.Store)(nil),
 	} {
 		for method, function := range reflect.ValueOf(value).Methods() {
 			callWithZeros(t, reflect.TypeOf(value).String()+"."+method.Name, function)
@@ -48,7 +49,7 @@ func TestNothingPanicsOnAZeroValue(t *testing.T) {
 	}
 	for name, function := range map[string]any{
 		"AllowAll": weir.AllowAll, "AllowEach": weir.AllowEach, "WaitAll": weir.WaitAll, "Hold": weir.Hold,
-		"New": weir.New, "NewMeter": weir.NewMeter, "NewMemory": weir.NewMemory, "LoadMemory": weir.LoadMemory,
+		"New": weir.New, "NewMemory": weir.NewMemory, "LoadMemory": weir.LoadMemory,
 		"ReadMemory": weir.ReadMemory, "ParseLimit": weir.ParseLimit, "CalendarWindow": weir.CalendarWindow,
 		"redisstore.New": redisstore.New, "redisstore.Open": redisstore.Open,
 	} {
@@ -66,7 +67,7 @@ func TestWhatWasNeverMadeIsAnError(t *testing.T) {
 		"Reset":  none.Reset(ctx, "k"),
 		"New":    newErr,
 		"Hold":   weir.Hold(ctx, weir.Decision{Delay: time.Second}, weir.Claim{}),
-		"Decide": weir.NewMemory().Decide(ctx, &weir.Call{Entries: make([]weir.Entry, 1)}),
+		"Decide": weir.NewMemory().Decide(ctx, &driver.Call{Entries: make([]driver.Entry, 1)}),
 	} {
 		if err == nil {
 			t.Errorf("%s gave no error", name)

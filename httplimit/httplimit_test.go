@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/weir-go/weir"
+	"github.com/weir-go/weir/driver"
 	"github.com/weir-go/weir/httplimit"
 	"github.com/weir-go/weir/rules"
 )
@@ -111,7 +112,7 @@ func TestRefusals(t *testing.T) {
 
 type broken struct{}
 
-func (*broken) Decide(context.Context, *weir.Call) error { return errors.New("secret cause") }
+func (*broken) Decide(context.Context, *driver.Call) error { return errors.New("secret cause") }
 
 func TestAnErrorFailsClosed(t *testing.T) {
 	l, _ := weir.New(new(broken), "api", weir.SlidingWindow(1, time.Second))

@@ -6,10 +6,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weir-go/weir"
-	"github.com/weir-go/weir/internal/algorithm"
+	"github.com/weir-go/weir/driver"
+	"github.com/weir-go/weir/internal/engine/algorithm"
 	"github.com/weir-go/weir/internal/fleet"
-	"github.com/weir-go/weir/internal/gate"
+	"github.com/weir-go/weir/internal/roundup"
 )
 
 const (
@@ -29,9 +29,9 @@ type arguments struct {
 	keys    []scriptKey
 	byKey   map[redisKey]uint16 // into keys
 	plain   uint16              // keys that are not logs
-	limits  []weir.Limit        // few, in practice
+	limits  []driver.Limit      // few, in practice
 
-	lastMeter *weir.Meter // most entries have the meter of the one before
+	lastMeter *driver.Meter // most entries have the meter of the one before
 	lastLimit uint16
 
 	header, extras, packed []byte
@@ -71,7 +71,7 @@ func appendNumbers(b []byte, numbers ...int64) []byte {
 	return b
 }
 
-func micros(d time.Duration) int64 { return gate.RoundUp(d, time.Microsecond) }
+func micros(d time.Duration) int64 { return roundup.Micros(d) }
 
 func unixMicros(t int64) int64 { return t / int64(time.Microsecond) }
 
@@ -111,11 +111,11 @@ func (a *arguments) add(entries []fleet.Entry, c *config) {
 		if len(entries) > 1 {
 			head |= uint32(len(entries)-1-i)<<followingShift | uint32(e.Group)<<groupShift
 			repeatsKey := a.keys[key].lastEntry >= first
-			mixed = mixed || e.Op != weir.OpTake || e.Group != 0 || repeatsKey
+			mixed = mixed || e.Op != driver.OpTake || e.Group != 0 || repeatsKey
 		}
 		a.keys[key].lastEntry = first + i
 		a.entries = append(a.entries, scriptEntry{head, key, a.limit(e.Meter, c), cost(e), least(e)})
-		if e.Op > weir.OpCharge {
+		if e.Op > driver.OpCharge {
 			mixed = true
 			a.addAmendment(e)
 		}
@@ -168,7 +168,7 @@ func (a *arguments) addAmendment(e *fleet.Entry) {
 }
 
 // limit finds a limit's number, or adds it.
-func (a *arguments) limit(m *weir.Meter, c *config) uint16 {
+func (a *arguments) limit(m *driver.Meter, c *config) uint16 {
 	if m == a.lastMeter {
 		return a.lastLimit
 	}

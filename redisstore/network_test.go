@@ -9,7 +9,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/weir-go/weir"
+	"github.com/weir-go/weir/driver"
 	"github.com/weir-go/weir/internal/fleet"
 )
 
@@ -201,7 +201,7 @@ func costOfCounted(batch *fleet.Batch, hasRun bool) (cost int64) {
 	for _, r := range batch.Requests {
 		for i := range r.Entries {
 			e := &r.Entries[i]
-			charges := e.Op == weir.OpTake || e.Op == fleet.OpReport
+			charges := e.Op == driver.OpTake || e.Op == fleet.OpReport
 			if nameOf(e) == counted && charges && (!hasRun || r.Outcome == fleet.Ran) {
 				cost += e.Cost
 			}

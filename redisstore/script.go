@@ -11,7 +11,8 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/weir-go/weir"
-	"github.com/weir-go/weir/internal/algorithm"
+	"github.com/weir-go/weir/driver"
+	"github.com/weir-go/weir/internal/engine/algorithm"
 	"github.com/weir-go/weir/internal/fleet"
 )
 
@@ -139,7 +140,7 @@ func (r reply) readVerdict(e *fleet.Entry, now int64) {
 	const retry, remaining, refill, detail, expiry = 0, 1, 2, 3, 4
 	p := e.Meter.Params()
 	left := int64(r.number(remaining))
-	e.Verdict = weir.Verdict{RetryAfter: r.duration(retry), Remaining: max(left, 0), RefillAfter: r.duration(refill)}
+	e.Verdict = driver.Verdict{RetryAfter: r.duration(retry), Remaining: max(left, 0), RefillAfter: r.duration(refill)}
 	if r.number(retry) == codeNever {
 		e.Verdict.RetryAfter = weir.Never
 	}

@@ -24,6 +24,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/weir-go/weir"
+	"github.com/weir-go/weir/driver"
 	"github.com/weir-go/weir/internal/fleet"
 )
 
@@ -96,7 +97,7 @@ func start(ctx context.Context, c *config, l *link) (*Store, error) {
 }
 
 // Decide implements [weir.Store].
-func (s *Store) Decide(ctx context.Context, call *weir.Call) error {
+func (s *Store) Decide(ctx context.Context, call *driver.Call) error {
 	switch {
 	case s.isZero() || s.closed.Load():
 		return ErrClosed
@@ -109,7 +110,7 @@ func (s *Store) Decide(ctx context.Context, call *weir.Call) error {
 	}
 	for i := range call.Entries {
 		if call.Entries[i].Meter.Params().Period == 0 {
-			return errors.New("redisstore: an entry has no meter; make one with weir.NewMeter")
+			return errors.New("redisstore: an entry has no meter; make one with weir.Limit.Meter")
 		}
 	}
 	return s.fleet.Decide(ctx, call)

@@ -13,8 +13,8 @@ import (
 
 	"github.com/weir-go/weir"
 	"github.com/weir-go/weir/cmd/weir/internal/server"
+	"github.com/weir-go/weir/cmd/weir/internal/statefile"
 	"github.com/weir-go/weir/internal/fleet"
-	"github.com/weir-go/weir/internal/statefile"
 	"github.com/weir-go/weir/redisstore"
 )
 

@@ -6,8 +6,8 @@ import (
 	"errors"
 	"time"
 
-	"github.com/weir-go/weir"
-	"github.com/weir-go/weir/internal/algorithm"
+	"github.com/weir-go/weir/driver"
+	"github.com/weir-go/weir/internal/engine/algorithm"
 )
 
 // Backend is the way to one kind of server. An error that time may mend is an
@@ -57,9 +57,9 @@ type StateID struct {
 	Meter [9]byte
 }
 
-func stateID(e *weir.Entry) StateID {
+func stateID(e *driver.Entry) StateID {
 	digest := sha256.Sum256([]byte(e.Key))
-	identity := e.Meter.Identity()
+	identity := e.Meter.Identity().Bytes()
 	return StateID{Key: Digest(digest[:]), Meter: [9]byte(identity[:])}
 }
 
@@ -71,10 +71,10 @@ const (
 	MaxRequestEntries = max(MaxEntries, maxCarrierEntries*(1+maxAmendments))
 )
 
-// The operations that the fleet adds to those of package weir.
+// The operations that the fleet adds to those of package driver.
 const (
 	// OpReport records Cost as of Earlier.Time, if it would still count.
-	OpReport = weir.OpReset + 1 + iota
+	OpReport = driver.OpReset + 1 + iota
 
 	// OpRestore raises a state that has lost usage. The state should have at least
 	// Least of the usage that is Known, less what has been refunded since, unless it
@@ -94,17 +94,17 @@ const (
 
 // Entry is one operation on one state.
 //
-// A request is applied as a [weir.Call] is, at one instant. Before that, each state
+// A request is applied as a [driver.Call] is, at one instant. Before that, each state
 // must have at least its entry's Least in use, or the request is [Behind]. Where that is
 // 1 for a log, it stands for the newest entry that is Known, which must still be there.
 // Then the entries that are no takes, peeks or charges are applied, ahead of every check.
 type Entry struct {
 	State   StateID
-	Meter   *weir.Meter
-	Op      weir.Op
+	Meter   *driver.Meter
+	Op      driver.Op
 	Group   int
 	Cost    int64
-	Earlier weir.Receipt
+	Earlier driver.Receipt
 
 	Known   algorithm.Usage // what the store last told this node
 	Least   int64           // what must count of that until the batch's deadline
@@ -117,7 +117,7 @@ type Entry struct {
 	Observes bool
 
 	// The results describe the state after the entry.
-	Verdict weir.Verdict
+	Verdict driver.Verdict
 	Usage   algorithm.Usage
 	Lost    bool
 

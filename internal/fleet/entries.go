@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weir-go/weir"
+	"github.com/weir-go/weir/driver"
 )
 
 // validFor is how long after it was made up a batch may still run. A batch that was
@@ -42,7 +42,7 @@ func (r *Request) addEntries() {
 		entry := Entry{State: c.view.state, Meter: e.Meter, Op: e.Op, Group: e.Group, Cost: e.Cost, Earlier: e.Earlier}
 		entry.WasReported = r.fleet.mayHaveReported(e.Earlier)
 		entry.Observes = r.isRefresh
-		if e.Op != weir.OpReset && !slices.Contains(restored, c.view) {
+		if e.Op != driver.OpReset && !slices.Contains(restored, c.view) {
 			entry.Known = c.known
 		}
 		r.Entries = append(r.Entries, entry)
@@ -66,11 +66,11 @@ func (f *Fleet) doubts(v *view) bool {
 }
 
 // mayHaveReported reports whether a node may have made a decision on its own.
-func (f *Fleet) mayHaveReported(decision weir.Receipt) bool {
+func (f *Fleet) mayHaveReported(decision driver.Receipt) bool {
 	return decision.Degraded || f.config.Hybrid
 }
 
-func (c *claim) amendment(op weir.Op) Entry {
+func (c *claim) amendment(op driver.Op) Entry {
 	e := Entry{State: c.view.state, Meter: c.entry.Meter, Op: op}
 	if op == OpRestore {
 		e.Known = c.known
@@ -92,7 +92,7 @@ func (r *Request) addReport(c *claim) {
 		r.Entries = append(r.Entries, report)
 	}
 	for _, pending := range c.report.refunds {
-		refund := c.amendment(weir.OpRefund)
+		refund := c.amendment(driver.OpRefund)
 		refund.Cost = pending.Cost
 		refund.Earlier = pending.Earlier
 		refund.WasReported = r.fleet.mayHaveReported(pending.Earlier)

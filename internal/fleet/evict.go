@@ -5,7 +5,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/weir-go/weir/internal/fairshare"
+	"github.com/weir-go/weir/internal/engine/fairshare"
 )
 
 // The methods in this file need the shard's lock.

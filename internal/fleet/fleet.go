@@ -23,7 +23,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/weir-go/weir"
+	"github.com/weir-go/weir/driver"
 )
 
 // beat is how often a node says that it is alive, probes the servers that are down,
@@ -108,7 +108,7 @@ func Start(ctx context.Context, backend Backend, config Config) (*Fleet, error) 
 }
 
 // Decide implements [weir.Store]. The call must have from 1 to [MaxEntries] entries.
-func (f *Fleet) Decide(ctx context.Context, call *weir.Call) error {
+func (f *Fleet) Decide(ctx context.Context, call *driver.Call) error {
 	if f.config.Hybrid && f.decideWithinSlack(call) {
 		return nil
 	}

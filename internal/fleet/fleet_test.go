@@ -13,7 +13,8 @@ import (
 	"time"
 
 	"github.com/weir-go/weir"
-	"github.com/weir-go/weir/internal/algorithm"
+	"github.com/weir-go/weir/driver"
+	"github.com/weir-go/weir/internal/engine/algorithm"
 )
 
 // These tests time the fleet on a fake clock. What it does to stored usage is tested
@@ -98,7 +99,7 @@ func (s *fakeServer) Send(_ context.Context, batch *Batch) {
 }
 
 func (s *fakeServer) run(entries []Entry, now int64) {
-	modes := map[weir.Op]algorithm.Mode{weir.OpTake: algorithm.Take, weir.OpPeek: algorithm.Peek, weir.OpCharge: algorithm.Force, OpReport: algorithm.Force}
+	modes := map[driver.Op]algorithm.Mode{driver.OpTake: algorithm.Take, driver.OpPeek: algorithm.Peek, driver.OpCharge: algorithm.Force, OpReport: algorithm.Force}
 	for i := range entries {
 		e := &entries[i]
 		if s.states[e.State] == nil {
@@ -109,7 +110,7 @@ func (s *fakeServer) run(entries []Entry, now int64) {
 			at = e.Earlier.Time // so that it has drained since
 		}
 		if mode, isStep := modes[e.Op]; isStep {
-			e.Verdict = weir.Verdict(s.states[e.State].Step(e.Meter.Params(), at, e.Cost, mode))
+			e.Verdict = driver.Verdict(s.states[e.State].Step(e.Meter.Params(), at, e.Cost, mode))
 			e.Usage = s.states[e.State].Usage(e.Meter.Params(), now)
 		}
 	}
@@ -244,8 +245,8 @@ func TestAServerThatIsSlowerThanTheTimeoutStillGetsTheUsage(t *testing.T) {
 		callers.Wait()
 		server.mu.Lock()
 		defer server.mu.Unlock()
-		meter, _ := weir.NewMeter("a", weir.FixedWindow(1000, weir.MaxPeriod))
-		stored := server.states[stateID(&weir.Entry{Meter: meter, Key: "k"})].Usage(meter.Params(), time.Now().UnixNano()).Used
+		meter, _ := weir.FixedWindow(1000, weir.MaxPeriod).Meter("a")
+		stored := server.states[stateID(&driver.Entry{Meter: meter, Key: "k"})].Usage(meter.Params(), time.Now().UnixNano()).Used
 		if stored != allowed.Load() || stored < 1000 || stored > 1100 {
 			t.Errorf("%d were allowed, and the server has %d", allowed.Load(), stored)
 		}
@@ -442,8 +443,8 @@ func TestAViewMayBeEvictedBetweenTwoAttempts(t *testing.T) {
 		server.mu.Lock()
 		server.skew = time.Hour // the first attempt is late
 		server.mu.Unlock()
-		meter, _ := weir.NewMeter("a", weir.FixedWindow(5, time.Hour))
-		r := f.open([]weir.Entry{{Meter: meter, Key: "k", Cost: 1}}, false)
+		meter, _ := weir.FixedWindow(5, time.Hour).Meter("a")
+		r := f.open([]driver.Entry{{Meter: meter, Key: "k", Cost: 1}}, false)
 		<-r.batch.released
 		s := r.shards[0]
 		s.Lock()

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weir-go/weir"
-	"github.com/weir-go/weir/internal/algorithm"
+	"github.com/weir-go/weir/driver"
+	"github.com/weir-go/weir/internal/engine/algorithm"
 )
 
 // repeatRefusalFor is how long hybrid mode repeats a refusal without asking, and so
@@ -22,7 +22,7 @@ func (f *Fleet) slack(p *algorithm.Params) int64 {
 }
 
 // decideWithinSlack decides a call without the store, and reports whether it could.
-func (f *Fleet) decideWithinSlack(call *weir.Call) bool {
+func (f *Fleet) decideWithinSlack(call *driver.Call) bool {
 	places := f.views.appendPlaces(make([]place, 0, 4), call.Entries)
 	shards := make(shardSet, 0, 4).withPlaces(places)
 	views := make([]*view, 0, 4)
@@ -55,28 +55,28 @@ func (f *Fleet) decideWithinSlack(call *weir.Call) bool {
 
 // answerWithin fills in an entry's verdict, and reports whether the view could tell
 // it. It runs no algorithm: it spends only what the store last said was left.
-func (v *view) answerWithin(slack int64, e *weir.Entry, now int64) bool {
+func (v *view) answerWithin(slack int64, e *driver.Entry, now int64) bool {
 	switch {
-	case slack == 0 || e.Op == weir.OpReset:
+	case slack == 0 || e.Op == driver.OpReset:
 		return false
 	case v.ledger != nil && v.ledger.share != nil:
 		return false // an outage has spent from this figure
-	case e.Op == weir.OpRefund:
+	case e.Op == driver.OpRefund:
 		return v.ledger != nil && v.ledger.runs.holding(e) >= 0
 	case now >= v.staleAt() || !v.hasLimitOf(e.Meter):
 		return false
 	}
 
 	left := v.left(v.params())
-	e.Verdict = weir.Verdict{Remaining: max(left, 0), RefillAfter: time.Duration(max(v.refillAt-now, 0))}
+	e.Verdict = driver.Verdict{Remaining: max(left, 0), RefillAfter: time.Duration(max(v.refillAt-now, 0))}
 	// With nothing left, the store alone knows whether the key is overdrawn, and so
 	// refuses even a cost of 0.
 	fits := max(e.Cost, 1) <= left
-	withinSlack := e.Op == weir.OpPeek || v.unreported()+e.Cost <= slack
+	withinSlack := e.Op == driver.OpPeek || v.unreported()+e.Cost <= slack
 	if fits && withinSlack {
 		return true
 	}
-	if e.Op == weir.OpCharge || e.Cost != v.refusedCost || now-v.usage.At >= repeatRefusalFor {
+	if e.Op == driver.OpCharge || e.Cost != v.refusedCost || now-v.usage.At >= repeatRefusalFor {
 		return false
 	}
 	e.Verdict.RetryAfter = v.knownWait(e.Cost, now)

@@ -4,10 +4,10 @@ import (
 	"context"
 	"slices"
 
-	"github.com/weir-go/weir"
+	"github.com/weir-go/weir/driver"
 )
 
-func spansKeys(call *weir.Call) bool {
+func spansKeys(call *driver.Call) bool {
 	for i := range call.Entries[1:] {
 		if call.Entries[i+1].Key != call.Entries[0].Key {
 			return true
@@ -19,11 +19,11 @@ func spansKeys(call *weir.Call) bool {
 // askKeyByKey decides a call whose keys no one request can reach. It checks every key
 // and then charges every key, so a plain refusal charges nothing. If a rival has taken
 // the room in between, it gives back what it has charged.
-func (f *Fleet) askKeyByKey(ctx context.Context, call *weir.Call) error {
+func (f *Fleet) askKeyByKey(ctx context.Context, call *driver.Call) error {
 	peeks := slices.Clone(call.Entries)
 	every := make([]int, len(peeks))
 	for i := range peeks {
-		peeks[i].Op = weir.OpPeek
+		peeks[i].Op = driver.OpPeek
 		every[i] = i
 	}
 	checked, err := f.askInParts(ctx, peeks, every)
@@ -36,7 +36,7 @@ func (f *Fleet) askKeyByKey(ctx context.Context, call *weir.Call) error {
 	var writes []int
 	i := 0
 	for e, passes := range call.Passes {
-		if e.Op == weir.OpReset || isApplied(e, passes) {
+		if e.Op == driver.OpReset || isApplied(e, passes) {
 			writes = append(writes, i)
 		}
 		i++
@@ -54,8 +54,8 @@ func (f *Fleet) askKeyByKey(ctx context.Context, call *weir.Call) error {
 	return nil
 }
 
-func lostItsRoom(e *weir.Entry) bool {
-	return e.Op == weir.OpTake && e.Group == 0 && e.Verdict.RetryAfter != 0
+func lostItsRoom(e *driver.Entry) bool {
+	return e.Op == driver.OpTake && e.Group == 0 && e.Verdict.RetryAfter != 0
 }
 
 // part is the request for the entries of a call that have one key.
@@ -67,7 +67,7 @@ type part struct {
 type parts []part
 
 // askInParts sends the chosen entries, in one request for each key, all at once.
-func (f *Fleet) askInParts(ctx context.Context, entries []weir.Entry, chosen []int) (parts, error) {
+func (f *Fleet) askInParts(ctx context.Context, entries []driver.Entry, chosen []int) (parts, error) {
 	var all parts
 	partOf := map[string]int{}
 	for _, i := range chosen {
@@ -79,7 +79,7 @@ func (f *Fleet) askInParts(ctx context.Context, entries []weir.Entry, chosen []i
 		}
 		all[n].indexes = append(all[n].indexes, i)
 	}
-	var own []weir.Entry
+	var own []driver.Entry
 	for n := range all {
 		own = own[:0]
 		for _, i := range all[n].indexes {
@@ -100,7 +100,7 @@ func (f *Fleet) askInParts(ctx context.Context, entries []weir.Entry, chosen []i
 
 // copyTo gives the call the verdicts of its parts, and the earliest of their times, so
 // that a refund errs towards too little.
-func (all parts) copyTo(call *weir.Call) {
+func (all parts) copyTo(call *driver.Call) {
 	for n, p := range all {
 		if n == 0 || p.request.Time < call.Time {
 			call.Time = p.request.Time
@@ -128,7 +128,7 @@ func (all parts) claimList(entries int) []*claim {
 }
 
 // giveBack undoes the takes of the parts that passed.
-func (f *Fleet) giveBack(ctx context.Context, call *weir.Call, written parts) {
+func (f *Fleet) giveBack(ctx context.Context, call *driver.Call, written parts) {
 	var refunded []*view
 	for _, p := range written {
 		r := p.request
@@ -137,7 +137,7 @@ func (f *Fleet) giveBack(ctx context.Context, call *weir.Call, written parts) {
 		r.shards.unlock()
 		j := 0
 		for e, passes := range r.call.Passes {
-			if e.Op == weir.OpTake && passes {
+			if e.Op == driver.OpTake && passes {
 				call.Entries[p.indexes[j]].Verdict.Remaining += e.Cost
 				refunded = append(refunded, r.claims[j].view)
 			}

@@ -3,8 +3,8 @@ package fleet
 import (
 	"slices"
 
-	"github.com/weir-go/weir"
-	"github.com/weir-go/weir/internal/algorithm"
+	"github.com/weir-go/weir/driver"
+	"github.com/weir-go/weir/internal/engine/algorithm"
 )
 
 const (
@@ -37,7 +37,7 @@ type ledger struct {
 // refund is one that could not be made when it was asked for.
 type refund struct {
 	Cost    int64
-	Earlier weir.Receipt
+	Earlier driver.Receipt
 }
 
 // isEmpty is true for a nil ledger too.
@@ -82,7 +82,7 @@ func (l *ledger) spend(p *algorithm.Params, cost, now int64) {
 }
 
 // unspend takes a refund out of the run that holds its cost, if that has not been sent.
-func (l *ledger) unspend(e *weir.Entry) bool {
+func (l *ledger) unspend(e *driver.Entry) bool {
 	i := l.runs.holding(e)
 	if i < 0 {
 		return false

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/weir-go/weir"
+	"github.com/weir-go/weir/driver"
 )
 
 // Policy is what decides while the store is out of reach.
@@ -23,14 +24,14 @@ const degradedWait = time.Second
 // giveUp ends a call that the store has not answered. In an outage the policy decides
 // it, and otherwise it fails with err. claims has, for each entry, its claim in a
 // request that may have reached the store, or nil.
-func (f *Fleet) giveUp(call *weir.Call, claims []*claim, err error) error {
+func (f *Fleet) giveUp(call *driver.Call, claims []*claim, err error) error {
 	places := f.views.appendPlaces(make([]place, 0, 4), call.Entries)
 	shards := make(shardSet, 0, 4).withPlaces(places)
 	shards.lock()
 	defer shards.trimAndUnlock(&f.clock)
 
 	// A reset that only this node knew of would be a false promise.
-	if IsOutage(err) && call.Entries[0].Op != weir.OpReset {
+	if IsOutage(err) && call.Entries[0].Op != driver.OpReset {
 		f.decideByPolicy(call, places, claims)
 		err = nil
 	}
@@ -43,7 +44,7 @@ func (f *Fleet) giveUp(call *weir.Call, claims []*claim, err error) error {
 }
 
 // decideByPolicy needs the locks of the places.
-func (f *Fleet) decideByPolicy(call *weir.Call, places []place, claims []*claim) {
+func (f *Fleet) decideByPolicy(call *driver.Call, places []place, claims []*claim) {
 	now := f.clock.now()
 	call.Degraded = true
 	call.Time = now
@@ -73,7 +74,7 @@ func (f *Fleet) decideByPolicy(call *weir.Call, places []place, claims []*claim)
 			} else {
 				f.record(v, e, now)
 			}
-		} else if e.Op == weir.OpCharge {
+		} else if e.Op == driver.OpCharge {
 			e.Verdict = f.verdictByPolicy(v, e, v.share(e, nodes, now).check(e, now), now)
 		}
 		v.recount()
@@ -84,27 +85,27 @@ func (f *Fleet) decideByPolicy(call *weir.Call, places []place, claims []*claim)
 }
 
 // spendByPolicy applies an entry to the view's share.
-func (f *Fleet) spendByPolicy(v *view, e *weir.Entry, nodes, now int64) {
+func (f *Fleet) spendByPolicy(v *view, e *driver.Entry, nodes, now int64) {
 	s := v.share(e, nodes, now)
-	if e.Op == weir.OpRefund {
+	if e.Op == driver.OpRefund {
 		s.refund(e, now)
 		v.refusedUntil = 0
 		return
 	}
 	verdict := s.spend(e, now)
-	if e.Op == weir.OpTake {
+	if e.Op == driver.OpTake {
 		verdict.RetryAfter = 0 // the check stands
 	}
 	e.Verdict = f.verdictByPolicy(v, e, verdict, now)
 }
 
 // verdictByPolicy is the answer to an entry to which the view's share says verdict.
-func (f *Fleet) verdictByPolicy(v *view, e *weir.Entry, verdict weir.Verdict, now int64) weir.Verdict {
+func (f *Fleet) verdictByPolicy(v *view, e *driver.Entry, verdict driver.Verdict, now int64) driver.Verdict {
 	switch {
 	case verdict.RetryAfter == weir.Never:
 		return verdict
 	case f.config.Policy == Refuse:
-		return weir.Verdict{RetryAfter: degradedWait, RefillAfter: degradedWait}
+		return driver.Verdict{RetryAfter: degradedWait, RefillAfter: degradedWait}
 	case verdict.RetryAfter == 0:
 		return verdict
 	}
@@ -119,7 +120,7 @@ func (f *Fleet) verdictByPolicy(v *view, e *weir.Entry, verdict weir.Verdict, no
 // allowAnyway lets a call pass that has been decided against the whole limit. What did
 // not fit is not held against the key afterwards: a bucket could take hours to repay a
 // minute's flood. Shadow claims keep their own verdicts.
-func allowAnyway(call *weir.Call) {
+func allowAnyway(call *driver.Call) {
 	for i := range call.Entries {
 		e := &call.Entries[i]
 		if e.Group != 0 || e.Verdict.RetryAfter == weir.Never {
@@ -128,6 +129,6 @@ func allowAnyway(call *weir.Call) {
 		if checks(e.Op) && e.Verdict.RetryAfter != 0 {
 			call.Uncharged = true
 		}
-		e.Verdict = weir.Verdict{Remaining: e.Meter.Params().Capacity}
+		e.Verdict = driver.Verdict{Remaining: e.Meter.Params().Capacity}
 	}
 }

@@ -1,6 +1,6 @@
 package fleet
 
-import "github.com/weir-go/weir"
+import "github.com/weir-go/weir/driver"
 
 // The methods in this file need the locks of the request's shards.
 
@@ -84,9 +84,9 @@ func (r *Request) reconcile() {
 		stored := r.outcome == Ran && isApplied(e, passes)
 		if c.admittedAt != 0 {
 			c.endAdmission(stored)
-		} else if stored && e.Op == weir.OpTake {
-			receipt := weir.Receipt{Time: r.Time, Remaining: e.Verdict.Remaining, RefillAfter: e.Verdict.RefillAfter}
-			r.fleet.record(c.view, &weir.Entry{Meter: e.Meter, Op: weir.OpRefund, Cost: e.Cost, Earlier: receipt}, r.Time)
+		} else if stored && e.Op == driver.OpTake {
+			receipt := driver.Receipt{Time: r.Time, Remaining: e.Verdict.Remaining, RefillAfter: e.Verdict.RefillAfter}
+			r.fleet.record(c.view, &driver.Entry{Meter: e.Meter, Op: driver.OpRefund, Cost: e.Cost, Earlier: receipt}, r.Time)
 		}
 	}
 }

@@ -5,18 +5,19 @@ import (
 	"time"
 
 	"github.com/weir-go/weir"
+	"github.com/weir-go/weir/driver"
 )
 
 // MaxProbes may await their replies from one server at once. Each holds a connection.
 const MaxProbes = 8
 
 // probeMeter is a limit that is only ever peeked at.
-var probeMeter, _ = weir.NewMeter("weir probe", weir.FixedWindow(1, time.Second))
+var probeMeter, _ = weir.FixedWindow(1, time.Second).Meter("weir probe")
 
 // probe sends a batch that changes nothing. It may take its time to connect, but shows
 // the server to be up only if a decision would have been in time. It needs b.mu.
 func (b *batcher) probe() *Batch {
-	peek := Entry{State: StateID{Key: b.lastKey}, Meter: probeMeter, Op: weir.OpPeek}
+	peek := Entry{State: StateID{Key: b.lastKey}, Meter: probeMeter, Op: driver.OpPeek}
 	batch := b.newBatch()
 	batch.Requests = append(batch.Requests, &Request{fleet: b.fleet, Entries: []Entry{peek}})
 	batch.isProbe = true

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weir-go/weir"
+	"github.com/weir-go/weir/driver"
 )
 
 // reportEvery is how long spent cost waits for company before it is reported.
@@ -27,11 +27,11 @@ func (r *reporter) init() {
 }
 
 // isApplied reports whether an entry changes its state, given whether its group passes.
-func isApplied(e *weir.Entry, passes bool) bool {
-	if e.Op == weir.OpTake && !passes {
+func isApplied(e *driver.Entry, passes bool) bool {
+	if e.Op == driver.OpTake && !passes {
 		return false
 	}
-	return e.Op != weir.OpPeek && e.Cost > 0
+	return e.Op != driver.OpPeek && e.Cost > 0
 }
 
 func (v *view) openLedger() *ledger {
@@ -43,9 +43,9 @@ func (v *view) openLedger() *ledger {
 
 // record enters a take, a charge or a refund that the node has made on its own into
 // the view's ledger. It needs the view's lock.
-func (f *Fleet) record(v *view, e *weir.Entry, now int64) {
+func (f *Fleet) record(v *view, e *driver.Entry, now int64) {
 	l := v.openLedger()
-	if e.Op == weir.OpRefund {
+	if e.Op == driver.OpRefund {
 		if !l.unspend(e) {
 			l.refunds = append(l.refunds, refund{Cost: e.Cost, Earlier: e.Earlier})
 		}

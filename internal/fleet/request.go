@@ -4,8 +4,8 @@ import (
 	"context"
 	"sync"
 
-	"github.com/weir-go/weir"
-	"github.com/weir-go/weir/internal/algorithm"
+	"github.com/weir-go/weir/driver"
+	"github.com/weir-go/weir/internal/engine/algorithm"
 )
 
 const (
@@ -34,8 +34,8 @@ type Request struct {
 	Err     error
 
 	fleet     *Fleet
-	call      weir.Call // a copy, as the caller may leave
-	claims    []claim   // one for each entry of the call
+	call      driver.Call // a copy, as the caller may leave
+	claims    []claim     // one for each entry of the call
 	shards    shardSet
 	isRefresh bool
 	// goesDirectly is the caller's offer to send the request, and after the submission its duty.
@@ -53,7 +53,7 @@ type Request struct {
 // claim is a request's hold on the view of one entry.
 type claim struct {
 	request *Request
-	entry   *weir.Entry
+	entry   *driver.Entry
 	view    *view
 
 	// As of the submission.
@@ -71,21 +71,21 @@ var requests = sync.Pool{New: func() any {
 		request Request
 		shards  [1]*shard
 		claims  [1]claim
-		call    [1]weir.Entry
+		call    [1]driver.Entry
 		entries [1]Entry
 	})
-	room.request = Request{shards: room.shards[:0], claims: room.claims[:0], call: weir.Call{Entries: room.call[:0]}, Entries: room.entries[:0]}
+	room.request = Request{shards: room.shards[:0], claims: room.claims[:0], call: driver.Call{Entries: room.call[:0]}, Entries: room.entries[:0]}
 	return &room.request
 }}
 
 // recycle frees a request that has run, and whose results have been read.
 func (r *Request) recycle() {
 	clear(r.call.Entries) // they hold keys
-	*r = Request{shards: r.shards[:0], claims: r.claims[:0], call: weir.Call{Entries: r.call.Entries[:0]}, Entries: r.Entries[:0]}
+	*r = Request{shards: r.shards[:0], claims: r.claims[:0], call: driver.Call{Entries: r.call.Entries[:0]}, Entries: r.Entries[:0]}
 	requests.Put(r)
 }
 
-func (f *Fleet) newRequest(entries []weir.Entry) *Request {
+func (f *Fleet) newRequest(entries []driver.Entry) *Request {
 	r := requests.Get().(*Request)
 	r.fleet = f
 	r.call.Entries = append(r.call.Entries, entries...)
@@ -93,7 +93,7 @@ func (f *Fleet) newRequest(entries []weir.Entry) *Request {
 }
 
 // open starts a request for entries that one server can run together.
-func (f *Fleet) open(entries []weir.Entry, mayGoDirectly bool) *Request {
+func (f *Fleet) open(entries []driver.Entry, mayGoDirectly bool) *Request {
 	r := f.newRequest(entries)
 	r.goesDirectly = mayGoDirectly && len(entries) <= maxCarrierEntries
 	places := f.views.appendPlaces(make([]place, 0, 4), entries)
@@ -112,7 +112,7 @@ func (f *Fleet) open(entries []weir.Entry, mayGoDirectly bool) *Request {
 func (f *Fleet) openRefresh(v *view) *Request {
 	v.shard.Lock()
 	defer v.shard.Unlock()
-	r := f.newRequest([]weir.Entry{{Meter: v.meter, Op: weir.OpPeek}})
+	r := f.newRequest([]driver.Entry{{Meter: v.meter, Op: driver.OpPeek}})
 	r.isRefresh = true
 	r.shards = append(r.shards, v.shard)
 	r.claims = append(r.claims, claim{request: r, entry: &r.call.Entries[0], view: v})

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weir-go/weir"
-	"github.com/weir-go/weir/internal/algorithm"
+	"github.com/weir-go/weir/driver"
+	"github.com/weir-go/weir/internal/engine/algorithm"
 )
 
 // maxRuns bounds what a ledger remembers of when its cost was spent.
@@ -45,7 +45,7 @@ func (rs runs) cost() (cost int64) {
 }
 
 // holding finds the run from which a refund can be taken, or returns -1.
-func (rs runs) holding(e *weir.Entry) int {
+func (rs runs) holding(e *driver.Entry) int {
 	return slices.IndexFunc(rs, func(r run) bool {
 		return r.From <= e.Earlier.Time && e.Earlier.Time <= r.To && r.Cost >= e.Cost
 	})

@@ -10,7 +10,8 @@ import (
 	"slices"
 
 	"github.com/weir-go/weir"
-	"github.com/weir-go/weir/internal/algorithm"
+	"github.com/weir-go/weir/driver"
+	"github.com/weir-go/weir/internal/engine/algorithm"
 )
 
 // Saved views are the magic text, a gob stream of one savedHeader and then one
@@ -93,7 +94,7 @@ func (s *shard) save(now int64, final bool) savedShard {
 	s.Lock()
 	defer s.Unlock()
 	var saved savedShard
-	limits := map[*weir.Meter]int{}
+	limits := map[*driver.Meter]int{}
 	for v := range s.byID.all {
 		if !v.matters(now) {
 			continue
@@ -102,7 +103,7 @@ func (s *shard) save(now int64, final bool) savedShard {
 		if !found {
 			limit = len(saved.Limits)
 			limits[v.meter] = limit
-			saved.Limits = append(saved.Limits, v.meter.Limit().String())
+			saved.Limits = append(saved.Limits, v.meter.Limit().Text)
 		}
 		saved.Views = append(saved.Views, savedView{
 			ID: v.id, State: slices.Concat(v.state.Key[:], v.state.Meter[:]), Limit: limit,
@@ -211,13 +212,17 @@ func (f *Fleet) decode(saved *io.SectionReader) error {
 }
 
 func (f *Fleet) loadShard(s *shard, saved savedShard) error {
-	var meters []*weir.Meter
+	var meters []*driver.Meter
 	for _, text := range saved.Limits {
 		limit, err := weir.ParseLimit(text)
 		if err != nil {
 			return err
 		}
-		meters = append(meters, s.meterOf(limit))
+		meter, err := limit.Meter("")
+		if err != nil {
+			return err
+		}
+		meters = append(meters, s.meterOf(meter.Limit()))
 	}
 	for _, from := range saved.Views {
 		v := &view{

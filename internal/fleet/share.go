@@ -1,8 +1,8 @@
 package fleet
 
 import (
-	"github.com/weir-go/weir"
-	"github.com/weir-go/weir/internal/algorithm"
+	"github.com/weir-go/weir/driver"
+	"github.com/weir-go/weir/internal/engine/algorithm"
 )
 
 // share is the part of a key's quota that one node may spend in an outage.
@@ -22,7 +22,7 @@ type share struct {
 }
 
 // share returns the view's share, and makes it from the view's figure if need be.
-func (v *view) share(e *weir.Entry, nodes, now int64) *share {
+func (v *view) share(e *driver.Entry, nodes, now int64) *share {
 	l := v.openLedger()
 	if l.share == nil {
 		l.share = v.newShare(nodes, now)
@@ -60,9 +60,9 @@ func (v *view) renewShare(figure algorithm.Usage, overdue bool) {
 	}
 }
 
-func (s *share) step(p *algorithm.Params, now, cost int64, mode algorithm.Mode) weir.Verdict {
+func (s *share) step(p *algorithm.Params, now, cost int64, mode algorithm.Mode) driver.Verdict {
 	s.latest = max(s.latest, now)
-	verdict := weir.Verdict(s.state.Step(p, s.latest, cost, mode))
+	verdict := driver.Verdict(s.state.Step(p, s.latest, cost, mode))
 	verdict.Remaining = (verdict.Remaining + s.nodes - 1) / s.nodes
 	return verdict
 }
@@ -70,12 +70,12 @@ func (s *share) step(p *algorithm.Params, now, cost int64, mode algorithm.Mode) 
 // weigh is what a cost counts for in the copy.
 func (s *share) weigh(cost int64) int64 { return min(cost, algorithm.MaxUsed/s.nodes) * s.nodes }
 
-func (s *share) force(p *algorithm.Params, cost, now int64) weir.Verdict {
+func (s *share) force(p *algorithm.Params, cost, now int64) driver.Verdict {
 	s.spent = s.spent || cost > 0
 	return s.step(p, now, s.weigh(cost), algorithm.Force)
 }
 
-func (s *share) check(e *weir.Entry, now int64) weir.Verdict {
+func (s *share) check(e *driver.Entry, now int64) driver.Verdict {
 	p := e.Meter.Params()
 	needed := e.Cost
 	if s.spent && 0 < e.Cost && e.Cost <= p.Capacity {
@@ -85,7 +85,7 @@ func (s *share) check(e *weir.Entry, now int64) weir.Verdict {
 	return s.step(p, now, needed, algorithm.Peek)
 }
 
-func (s *share) spend(e *weir.Entry, now int64) weir.Verdict {
+func (s *share) spend(e *driver.Entry, now int64) driver.Verdict {
 	p := e.Meter.Params()
 	delay := s.check(e, now).Delay
 	verdict := s.force(p, e.Cost, now)
@@ -95,7 +95,7 @@ func (s *share) spend(e *weir.Entry, now int64) weir.Verdict {
 
 // refund gives back what this share was charged. What the store was charged returns
 // to the store, when that is back.
-func (s *share) refund(e *weir.Entry, now int64) {
+func (s *share) refund(e *driver.Entry, now int64) {
 	if !e.Earlier.Degraded || e.Earlier.Time < s.since {
 		return
 	}

@@ -4,7 +4,8 @@ import (
 	"time"
 
 	"github.com/weir-go/weir"
-	"github.com/weir-go/weir/internal/algorithm"
+	"github.com/weir-go/weir/driver"
+	"github.com/weir-go/weir/internal/engine/algorithm"
 )
 
 const (
@@ -24,10 +25,10 @@ type view struct {
 	// What each decision touches comes first, to spare the cache.
 	id             viewID
 	state          StateID
-	meter          *weir.Meter // the limit of the latest reply or degraded decision, under no name
-	ledger         *ledger     // nil until the node spends without asking
-	asking         int64       // the cost of the open requests
-	requests       int32       // open ones; they keep the view from being evicted
+	meter          *driver.Meter // the limit of the latest reply or degraded decision, under no name
+	ledger         *ledger       // nil until the node spends without asking
+	asking         int64         // the cost of the open requests
+	requests       int32         // open ones; they keep the view from being evicted
 	replies        uint32
 	contestedUntil int64
 
@@ -67,7 +68,7 @@ func (v *view) knownWait(cost, now int64) time.Duration {
 }
 
 // hasLimitOf reports whether two meters of one identity also have one count and burst.
-func (v *view) hasLimitOf(m *weir.Meter) bool {
+func (v *view) hasLimitOf(m *driver.Meter) bool {
 	own, other := v.params(), m.Params()
 	return own.Count == other.Count && own.Capacity == other.Capacity
 }
@@ -75,7 +76,7 @@ func (v *view) hasLimitOf(m *weir.Meter) bool {
 // learn takes in the store's answer to an entry, unless a later one has come first.
 // The view had had repliesBefore replies when the entry was sent.
 func (v *view) learn(e *Entry, repliesBefore uint32, overdue bool) {
-	if e.Op == weir.OpReset {
+	if e.Op == driver.OpReset {
 		v.resetAt = e.Usage.At
 	}
 	overtaken := v.replies != repliesBefore && !e.follows(v.usage)
@@ -117,9 +118,9 @@ func (e *Entry) follows(earlier algorithm.Usage) bool {
 // after is the time t + d, held to a century so that it cannot overflow.
 func after(t int64, d time.Duration) int64 { return t + int64(min(d, 100*weir.MaxPeriod)) }
 
-func checks(op weir.Op) bool    { return op == weir.OpTake || op == weir.OpPeek }
-func spends(op weir.Op) bool    { return op == weir.OpTake || op == weir.OpCharge }
-func givesBack(op weir.Op) bool { return op == weir.OpRefund || op == weir.OpReset }
+func checks(op driver.Op) bool    { return op == driver.OpTake || op == driver.OpPeek }
+func spends(op driver.Op) bool    { return op == driver.OpTake || op == driver.OpCharge }
+func givesBack(op driver.Op) bool { return op == driver.OpRefund || op == driver.OpReset }
 
 // remembersReset reports whether another node could still hold a figure from before
 // this node's reset.

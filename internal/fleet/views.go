@@ -8,6 +8,7 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/weir-go/weir"
+	"github.com/weir-go/weir/driver"
 )
 
 const (
@@ -39,7 +40,7 @@ type shard struct {
 	maxBytes int64
 	evicted  int64
 	due      []*view // those with something to report
-	meters   map[weir.Limit]*weir.Meter
+	meters   map[driver.Limit]*driver.Meter
 
 	_ [24]byte // to a whole number of cache lines
 }
@@ -60,14 +61,14 @@ type place struct {
 }
 
 // appendPlaces appends the place of each entry.
-func (vs *views) appendPlaces(places []place, entries []weir.Entry) []place {
+func (vs *views) appendPlaces(places []place, entries []driver.Entry) []place {
 	var hash xxh3.Uint128
 	for i := range entries {
 		e := &entries[i]
 		if i == 0 || e.Key != entries[i-1].Key {
 			hash = xxh3.HashString128Seed(e.Key, vs.seed)
 		}
-		identity := e.Meter.Identity()
+		identity := e.Meter.Identity().Bytes()
 		id := viewID{hash.Lo ^ binary.BigEndian.Uint64(identity[8:]), hash.Hi ^ binary.BigEndian.Uint64(identity[:8])}
 		places = append(places, place{&vs.shards[hash.Hi%shardCount], id})
 	}
@@ -124,7 +125,7 @@ func (set shardSet) trimAndUnlock(c *clock) {
 func (p place) find() *view { return p.shard.byID.find(p.id) }
 
 // findOrAdd returns the view of an entry. It needs the shard's lock.
-func (p place) findOrAdd(e *weir.Entry) *view {
+func (p place) findOrAdd(e *driver.Entry) *view {
 	v := p.find()
 	if v == nil {
 		v = &view{id: p.id, state: stateID(e), meter: p.shard.meterOf(e.Meter.Limit())}
@@ -144,15 +145,15 @@ func (s *shard) add(v *view) {
 
 // meterOf returns a meter that many views share. If each kept its caller's, a program
 // that makes a limiter for each request would double their size.
-func (s *shard) meterOf(limit weir.Limit) *weir.Meter {
+func (s *shard) meterOf(limit driver.Limit) *driver.Meter {
 	const mostMeters = 32
 	if m := s.meters[limit]; m != nil {
 		return m
 	}
 	if len(s.meters) == 0 || len(s.meters) == mostMeters {
-		s.meters = map[weir.Limit]*weir.Meter{}
+		s.meters = map[driver.Limit]*driver.Meter{}
 	}
-	m, _ := weir.NewMeter("", limit) // the limit has been checked
+	m, _ := driver.NewMeter("", limit) // the limit has been checked
 	s.meters[limit] = m
 	return m
 }

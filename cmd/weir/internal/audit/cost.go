@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/weir-go/weir/cmd/weir/internal/accesslog"
-	"github.com/weir-go/weir/internal/algorithm"
+	"github.com/weir-go/weir/internal/engine/algorithm"
 )
 
 const badCost accesslog.Skip = "unreadable cost"

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/weir-go/weir"
-	"github.com/weir-go/weir/internal/algorithm"
+	"github.com/weir-go/weir/internal/engine/algorithm"
 )
 
 // window is a span of time that slides over a subject's requests.

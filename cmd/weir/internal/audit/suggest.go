@@ -14,7 +14,7 @@ import (
 
 	"github.com/weir-go/weir"
 	"github.com/weir-go/weir/cmd/weir/internal/explain"
-	"github.com/weir-go/weir/internal/algorithm"
+	"github.com/weir-go/weir/internal/engine/algorithm"
 	"github.com/weir-go/weir/rules"
 )
 

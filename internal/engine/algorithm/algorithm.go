@@ -60,6 +60,14 @@ type Verdict struct {
 	Delay       time.Duration // until what was queued earlier has drained
 }
 
+// AddWait lengthens a RetryAfter. One that is 0 or Never stays so, and no other becomes Never.
+func AddWait(wait, more time.Duration) time.Duration {
+	if wait == 0 || wait == Never {
+		return wait
+	}
+	return wait + min(more, Never-1-wait)
+}
+
 // Params is a validated limit, in the form that the steps use.
 type Params struct {
 	Kind     Kind

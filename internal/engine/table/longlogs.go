@@ -1,6 +1,6 @@
 package table
 
-import "github.com/weir-go/weir/internal/algorithm"
+import "github.com/weir-go/weir/internal/engine/algorithm"
 
 // A log is the one state that can grow large. Where a long one takes too much memory, it
 // is halved and not evicted: all of its cost still counts, but returns a little later.

@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/weir-go/weir/internal/fairshare"
+	"github.com/weir-go/weir/internal/engine/fairshare"
 )
 
 const (

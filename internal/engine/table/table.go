@@ -7,7 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/weir-go/weir/internal/algorithm"
+	"github.com/weir-go/weir/internal/engine/algorithm"
 )
 
 // Shards is the number of shards. A shard is resized as a whole, so at a million

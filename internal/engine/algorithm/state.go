@@ -1,5 +1,10 @@
 package algorithm
 
+import (
+	"bytes"
+	"io"
+)
+
 // State holds the state of a limit of any kind. It is for code that keeps few
 // states, or keeps them one at a time; package table has a denser form for each kind.
 type State struct {
@@ -50,4 +55,48 @@ func (s *State) ShrinkTo(bytes int64) {
 	for s.log.Extra() > max(bytes, shortLogBytes) {
 		s.log.Halve()
 	}
+}
+
+// Expiry is when the state equals a fresh one.
+func (s *State) Expiry(kind Kind) int64 {
+	switch kind {
+	case KindBucket:
+		return s.bucket.Expiry()
+	case KindWindow:
+		return s.window.Expiry()
+	case KindCounter:
+		return s.counter.Expiry()
+	default:
+		return s.log.Expiry()
+	}
+}
+
+// Append encodes a state that has not expired.
+func (s *State) Append(kind Kind, b []byte) []byte {
+	switch kind {
+	case KindBucket:
+		return s.bucket.Append(b)
+	case KindWindow:
+		return s.window.Append(b)
+	case KindCounter:
+		return s.counter.Append(b)
+	default:
+		return s.log.Append(b)
+	}
+}
+
+// Decode reads what Append wrote, and reports whether that was all of the data.
+func (s *State) Decode(kind Kind, data []byte) bool {
+	d := NewDecoder(io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data))))
+	switch kind {
+	case KindBucket:
+		s.bucket = d.Bucket()
+	case KindWindow:
+		s.window = d.Window()
+	case KindCounter:
+		s.counter = d.Counter()
+	default:
+		s.log = d.Log()
+	}
+	return !d.Failed && d.Left() == 0
 }

@@ -21,7 +21,7 @@ type Decoder struct {
 
 // NewDecoder returns a decoder of all of a section.
 func NewDecoder(section *io.SectionReader) *Decoder {
-	const bufferBytes = 64 << 10
+	bufferBytes := int(min(section.Size(), 64<<10))
 	return &Decoder{reader: bufio.NewReaderSize(section, bufferBytes), left: section.Size()}
 }
 

@@ -1,0 +1,56 @@
+package algorithm
+
+import "time"
+
+// The names of the algorithms, as the text form spells them. They are part of every stored format.
+const (
+	FixedWindow    = "fixed-window"
+	SlidingLog     = "sliding-log"
+	SlidingWindow  = "sliding-window"
+	SlidingCounter = "sliding-counter"
+	TokenBucket    = "token-bucket"
+	LeakyBucket    = "leaky-bucket"
+)
+
+// The range of a period.
+const (
+	MinPeriod = time.Millisecond
+	MaxPeriod = 366 * 24 * time.Hour
+)
+
+// IsKnown reports whether a name is that of an algorithm.
+func IsKnown(name string) bool {
+	switch name {
+	case FixedWindow, SlidingLog, SlidingWindow, SlidingCounter, TokenBucket, LeakyBucket:
+		return true
+	}
+	return false
+}
+
+// IsBucket reports whether an algorithm refills steadily and has a burst.
+func IsBucket(name string) bool { return name == TokenBucket || name == LeakyBucket }
+
+// New returns the parameters of a valid limit. Only a bucket has a burst, and only a fixed
+// window a calendar.
+func New(name string, count int64, period time.Duration, burst int64, calendar Calendar) Params {
+	switch name {
+	case FixedWindow:
+		return NewWindow(count, period, calendar)
+	case SlidingCounter:
+		return NewCounter(count, period)
+	case TokenBucket, LeakyBucket:
+		return NewBucket(count, period, burst, name == LeakyBucket)
+	default:
+		return NewLog(count, period, name == SlidingWindow)
+	}
+}
+
+var unitsByName = map[string]Unit{"day": Day, "week": Week, "month": Month, "year": Year}
+
+// NewCalendar takes a unit's name. Any other gives NoUnit. A nil zone is UTC.
+func NewCalendar(unit string, zone *time.Location) Calendar {
+	if zone == nil {
+		zone = time.UTC
+	}
+	return Calendar{Unit: unitsByName[unit], Zone: zone}
+}

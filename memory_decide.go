@@ -1,0 +1,151 @@
+package weir
+
+import (
+	"context"
+	"errors"
+	"math/bits"
+	"time"
+
+	"github.com/zeebo/xxh3"
+
+	"github.com/weir-go/weir/driver"
+	"github.com/weir-go/weir/internal/engine/algorithm"
+	"github.com/weir-go/weir/internal/engine/table"
+)
+
+// This file is the two ways in which a Memory decides: one limit directly, or a whole call.
+
+// locate splits a key's hash: 8 bits pick the shard, whatever the limit, and 72
+// more, mixed with the limit's part, name the state.
+func locate(hash xxh3.Uint128, limit table.ID) (shard uint8, state table.ID) {
+	return uint8(hash.Hi >> 56), limit.WithKey(hash.Lo, hash.Hi)
+}
+
+// decide is AllowAll for one claim, into a zero d. One limit in memory skips the
+// call, whose entries would cost as much as the decision itself.
+//
+// The shape is measured. Hashing before the clock is read overlaps with the
+// caller's work, and filling d before the unlock saves the caller a stalled load.
+func (l *Limiter) decide(ctx context.Context, key string, cost int64, mode Mode, d *Decision) (err error) {
+	if l == nil || l.direct == nil || cost < 0 || cost > driver.MaxCost {
+		*d, err = decideClaims(ctx, []Claim{{Limiter: l, Key: key, Cost: cost, Mode: mode}}, nil)
+		return err
+	}
+	m := l.direct
+	meter := l.first
+	index, id := locate(xxh3.HashString128Seed(key, m.seed), meter.tableID)
+	shard := m.table.Shard(index)
+	d.detail = &meter.detail
+	var now int64
+	var lag time.Duration
+	if m.custom == nil { // the quick part of m.now, which is too large to be inlined
+		now = m.steady.At(m.steady.Elapsed())
+	}
+	if now == 0 { // the clock is a custom one, or is due to be compared with the wall clock
+		now, lag = m.now()
+	}
+
+	shard.Lock()
+	d.at = shard.Advance(now)
+	v := m.table.Step(shard, id, meter.Params(), d.at, cost, mode.stepMode())
+	d.Remaining = v.Remaining
+	d.Delay = v.Delay
+	d.RefillAfter = v.RefillAfter
+	if v.RetryAfter == 0 {
+		d.Allowed = true
+		d.charged = mode != Peek
+	} else {
+		d.RetryAfter = algorithm.AddWait(v.RetryAfter, lag)
+		d.charged = mode == Charge
+	}
+	shard.Unlock()
+	m.table.Trim(d.at)
+	return nil
+}
+
+// location is where an entry's state is kept.
+type location struct {
+	shard *table.Shard
+	id    table.ID
+}
+
+// Decide implements [Store]. It locks the shards of all entries, in ascending order, so that two
+// calls cannot wait for each other.
+func (m *Memory) Decide(_ context.Context, call *driver.Call) error {
+	if m.isZero() {
+		return errZeroMemory
+	}
+	if call == nil {
+		return nil
+	}
+	call.Local = m
+	now, lag := m.now()
+	locations := make([]location, 0, 8)
+	var shards shardSet
+	var hash xxh3.Uint128
+	for i := range call.Entries {
+		e := &call.Entries[i]
+		if e.Meter == nil {
+			return errors.New("weir: an entry has no meter; make one with Limit.Meter")
+		}
+		if i == 0 || e.Key != call.Entries[i-1].Key {
+			hash = xxh3.HashString128Seed(e.Key, m.seed)
+		}
+		index, id := locate(hash, tableIDOf(e.Meter))
+		shards.add(index)
+		locations = append(locations, location{shard: m.table.Shard(index), id: id})
+	}
+
+	// No shard's time may run backwards, so the call takes the latest of them, and gives it to all.
+	for index := range shards.ascending {
+		shard := m.table.Shard(index)
+		shard.Lock()
+		now = shard.Advance(now)
+	}
+	m.run(call, locations, now)
+	for index := range shards.ascending {
+		shard := m.table.Shard(index)
+		shard.Advance(now)
+		shard.Unlock()
+	}
+	m.table.Trim(now)
+
+	call.Time = now
+	call.AddLag(lag)
+	return nil
+}
+
+// run needs the locks of the locations' shards.
+func (m *Memory) run(call *driver.Call, locations []location, now int64) {
+	call.Run(func(i int, action driver.Action) driver.Verdict {
+		e := &call.Entries[i]
+		at := &locations[i]
+		params := e.Meter.Params()
+		switch action {
+		case driver.Check:
+			return driver.Verdict(m.table.Step(at.shard, at.id, params, now, e.Cost, algorithm.Peek))
+		case driver.Add:
+			return driver.Verdict(m.table.Step(at.shard, at.id, params, now, e.Cost, algorithm.Force))
+		case driver.Refund:
+			m.table.Refund(at.shard, at.id, params, now, e.Cost, e.Earlier.Time, algorithm.Verdict(e.Earlier.Verdict()))
+		case driver.Reset:
+			m.table.Reset(at.shard, at.id, params)
+		}
+		return driver.Verdict{}
+	})
+}
+
+// shardSet has a bit for each shard.
+type shardSet [table.Shards / 64]uint64
+
+func (s *shardSet) add(index uint8) { s[index/64] |= 1 << (index % 64) }
+
+func (s *shardSet) ascending(yield func(uint8) bool) {
+	for i, word := range s {
+		for ; word != 0; word &= word - 1 {
+			if !yield(uint8(i*64 + bits.TrailingZeros64(word))) {
+				return
+			}
+		}
+	}
+}

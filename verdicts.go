@@ -1,0 +1,93 @@
+package weir
+
+import (
+	"slices"
+
+	"github.com/weir-go/weir/driver"
+)
+
+// This file turns the verdicts of a call that has run into decisions.
+
+// decisions returns the decision on all the claims together. Unless each is nil, it also stores
+// there the decision on each claim alone.
+//
+// The claims that can refuse are the ones that decide. If there is none, the charges do, so that
+// an overdraft shows. Shadows never do.
+func (c *call) decisions(claims []Claim, each []Decision) Decision {
+	passes := c.MainPasses()
+	hasChecks := slices.ContainsFunc(claims, func(claim Claim) bool { return claim.Mode.canRefuse() })
+	all := Decision{Remaining: MaxCount}
+	first := 0 // the claim's first entry
+	for i := range claims {
+		claim := &claims[i]
+		decides := claim.Mode.canRefuse() || (claim.Mode == Charge && !hasChecks)
+		if decides {
+			c.addVerdicts(&all, claim, first, passes)
+			all.charged = all.charged || claim.Mode.isCharged(passes)
+		}
+		end := first + len(claim.Limiter.meters)
+		if each != nil {
+			own := &each[i]
+			*own = Decision{}
+			c.addVerdicts(own, claim, first, passes)
+			own.charged = claim.Mode.isCharged(passes && own.RetryAfter == 0)
+			c.complete(own, c.Entries[first:end], passes)
+		}
+		first = end
+	}
+	c.complete(&all, c.Entries, passes)
+	return all
+}
+
+// addVerdicts adds to a decision those of a claim's entries, which start at first.
+func (c *call) addVerdicts(d *Decision, claim *Claim, first int, passes bool) {
+	for i, m := range claim.Limiter.meters {
+		d.addVerdict(m, c.verdict(first+i, passes))
+	}
+}
+
+// verdict describes an entry's state after the call. An entry that was merged into another only
+// peeked, before that one took the sum, so its own verdict would show too much left.
+func (c *call) verdict(i int, passes bool) driver.Verdict {
+	e := &c.Entries[i]
+	if c.mergedInto[i] == i {
+		return e.Verdict
+	}
+	taker := &c.Entries[c.mergedInto[i]]
+	wasTaken := taker.Op == driver.OpTake && passes && !taker.Refuses() && !e.Refuses()
+	if !wasTaken {
+		return e.Verdict
+	}
+	return driver.Verdict{Remaining: max(e.Verdict.Remaining-e.Cost, 0), RefillAfter: taker.Verdict.RefillAfter}
+}
+
+// complete fills in the rest of a decision that has the verdicts of those entries.
+func (c *call) complete(d *Decision, entries []driver.Entry, passes bool) {
+	d.Allowed = d.RetryAfter == 0
+	d.Degraded = c.Degraded
+	d.at = c.Time
+	d.charged = d.charged && !c.Uncharged
+	if !passes {
+		d.Delay = 0 // it took no place in the queue
+	}
+	if d.charged && len(entries) > 1 {
+		d.keepReceipts(entries)
+	}
+}
+
+// addVerdict makes the decision cover one more limit. The deciding limit is the one with the
+// longest wait or, if none has a wait, the one with the least remaining.
+func (d *Decision) addVerdict(m *meter, v driver.Verdict) {
+	isFirst := d.detail == nil
+	// Among limits with equally little left, the last to refill is what holds Remaining down.
+	isTighter := v.Remaining < d.Remaining || (v.Remaining == d.Remaining && v.RefillAfter > d.RefillAfter)
+	if isFirst || v.RetryAfter > d.RetryAfter || (d.RetryAfter == 0 && isTighter) {
+		d.detail = &m.detail
+		d.RetryAfter = v.RetryAfter
+		d.RefillAfter = v.RefillAfter
+	}
+	if isFirst || v.Remaining < d.Remaining {
+		d.Remaining = v.Remaining
+	}
+	d.Delay = max(d.Delay, v.Delay)
+}
