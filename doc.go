@@ -16,8 +16,8 @@
 //   - Arithmetic is in integers, with the remainder carried, so rounding errors do
 //     not add up.
 //   - A refusal is not an error, and leaves the request uncharged. There is one
-//     exception: if an outage swallows Redis's reply, Redis may have charged a request
-//     that the outage policy then refuses.
+//     exception: if Redis's reply is lost in an outage, Redis may have charged a
+//     request that the outage policy then refuses.
 //   - A cost that can never fit is refused with [Never].
 //   - Usage belongs to the limiter's name, the algorithm, the period, the zone and the
 //     key. A new count or burst keeps what was used.
