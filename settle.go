@@ -65,6 +65,6 @@ func (l *Limiter) giveBack(ctx context.Context, key string, fill func(*driver.En
 	if err := l.store.Decide(ctx, &c.Call); err != nil {
 		return err
 	}
-	waiting.nudge(l.lineOf(key))
+	waiting.wakeFirst(l.lineOf(key))
 	return nil
 }

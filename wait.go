@@ -46,7 +46,7 @@ func WaitAll(ctx context.Context, claims ...Claim) (Decision, error) {
 	asked := withinDeadline(ctx, claims)
 	var d Decision
 	var err error
-	if !waiting.anyOn(claims) {
+	if !waiting.hasWaitersFor(claims) {
 		d, err = AllowAll(uninterrupted(ctx), asked...)
 	}
 	if err == nil && !d.Allowed {
@@ -155,7 +155,7 @@ func (w *wait) untilAllowed(ctx context.Context) (Decision, error) {
 	w.waiter = waiting.arrive(w.claims)
 	defer waiting.leave(w.waiter)
 	for isNew := true; ctx.Err() == nil; isNew = false {
-		claim, blocked := waiting.blocker(w.waiter)
+		claim, blocked := waiting.joinIfBlocked(w.waiter)
 		if blocked {
 			if err := w.standBehind(ctx, claim, isNew); err != nil {
 				return Decision{}, err
@@ -169,7 +169,7 @@ func (w *wait) untilAllowed(ctx context.Context) (Decision, error) {
 		if d.Allowed {
 			_, isLocal := w.limiter().store.(*Memory) // a wrapper may add a round trip
 			if !isLocal {
-				waiting.passed(w.waiter, w.each)
+				waiting.letThroughBehind(w.waiter, w.each)
 			}
 			return d, nil
 		}
@@ -210,7 +210,7 @@ func (w *wait) sleepAfter(ctx context.Context, d Decision) error {
 	if w.patience[claim] == 0 {
 		return tooLong(d.RetryAfter)
 	}
-	isNewInLine := waiting.refused(w.waiter, claim)
+	isNewInLine := waiting.joinAfterRefusal(w.waiter, claim)
 	if isNewInLine { // quota that came back before it stood there woke nobody
 		return nil
 	}
@@ -230,7 +230,7 @@ func (w *wait) sleepAfter(ctx context.Context, d Decision) error {
 	return err
 }
 
-// standBehind waits while an earlier waiter stands in the line of a claim, or in the lane.
+// standBehind waits while an earlier waiter stands in the line of a claim, or in the joint line.
 func (w *wait) standBehind(ctx context.Context, claim int, isNew bool) error {
 	if isNew {
 		if _, err := w.waitsBehind(ctx, waiting.costsAhead(w.waiter, len(w.claims))); err != nil {
@@ -238,7 +238,7 @@ func (w *wait) standBehind(ctx context.Context, claim int, isNew bool) error {
 		}
 	}
 	if claim == anyClaim {
-		return w.standInLane(ctx)
+		return w.standInJointLine(ctx)
 	}
 	if w.patience[claim] == 0 {
 		return fmt.Errorf("%w (earlier waiters have taken all of the claim's MaxDelay)", ErrDeadline)
@@ -249,10 +249,10 @@ func (w *wait) standBehind(ctx context.Context, claim int, isNew bool) error {
 	return err
 }
 
-// standInLane waits behind a waiter with the very same claims. Any of them may be what
+// standInJointLine waits behind a waiter with the very same claims. Any of them may be what
 // that one is waiting for, so the time counts against those that would refuse this one.
-func (w *wait) standInLane(ctx context.Context) error {
-	const leastLanePause = 10 * time.Millisecond
+func (w *wait) standInJointLine(ctx context.Context) error {
+	const leastPause = 10 * time.Millisecond
 	longest := slices.Min(w.patience)
 	watch := w.limiter().startStopwatch()
 	if longest == Never {
@@ -262,7 +262,7 @@ func (w *wait) standInLane(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	err = watch.sleepUntil(ctx, max(longest, leastLanePause), w.waiter.wake)
+	err = watch.sleepUntil(ctx, max(longest, leastPause), w.waiter.wake)
 	waited := watch.elapsed()
 	for i, least := range waits {
 		w.patience.spend(i, min(waited, least))

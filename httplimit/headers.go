@@ -37,22 +37,31 @@ func (style Headers) set(h http.Header, d *weir.Decision) {
 		return
 	}
 	if style&IETF != 0 {
-		policy := policyOf(d.Label(), &limit)
-		text := strconv.AppendInt(append(make([]byte, 0, 128), policy.opening...), d.Remaining, 10)
-		text = strconv.AppendInt(append(text, ";t="...), roundup.Seconds(d.RefillAfter), 10)
-		room := []string{policy.item, string(text)}
-		if len(h) > 0 && h["Ratelimit"] != nil { // both are lists, and middleware further out has begun them
-			h.Add("Ratelimit-Policy", room[0])
-			h.Add("Ratelimit", room[1])
-		} else {
-			h["Ratelimit-Policy"], h["Ratelimit"] = room[0:1:1], room[1:2:2]
-		}
+		addIETF(h, d, &limit)
 	}
 	if style&XRateLimit != 0 && (!d.Allowed || !hasTighter(h, d.Remaining)) {
 		h.Set("X-Ratelimit-Limit", strconv.FormatInt(limit.Burst(), 10))
 		h.Set("X-Ratelimit-Remaining", strconv.FormatInt(d.Remaining, 10))
 		h.Set("X-Ratelimit-Reset", strconv.FormatInt(roundup.Unix(d.Time().Add(d.RefillAfter)), 10))
 	}
+}
+
+// addIETF writes fields such as RateLimit-Policy: "api";q=100;w=60 and RateLimit: "api";r=99;t=60.
+func addIETF(h http.Header, d *weir.Decision, limit *weir.Limit) {
+	policy := policyOf(d.Label(), limit)
+	text := append(make([]byte, 0, 128), policy.opening...)
+	text = strconv.AppendInt(text, d.Remaining, 10)
+	text = append(text, ";t="...)
+	text = strconv.AppendInt(text, roundup.Seconds(d.RefillAfter), 10)
+
+	if len(h) > 0 && h["Ratelimit"] != nil { // both are lists, and middleware further out has begun them
+		h.Add("Ratelimit-Policy", policy.item)
+		h.Add("Ratelimit", string(text))
+		return
+	}
+	values := []string{policy.item, string(text)} // one allocation for both
+	h["Ratelimit-Policy"] = values[0:1:1]
+	h["Ratelimit"] = values[1:2:2]
 }
 
 // hasTighter reports whether middleware further out has told of a quota with less left.

@@ -51,7 +51,8 @@ func appendName(text []byte, name string) []byte {
 
 // appendPolicy states the rate over whole seconds, as the field demands.
 func appendPolicy(text []byte, l weir.Limit) []byte {
-	quota, window := l.Count(), roundup.Seconds(l.Period())
+	quota := l.Count()
+	window := roundup.Seconds(l.Period())
 	if l.Period()%time.Second != 0 {
 		const mostDigits = 999_999_999_999_999
 		quota = min(int64(float64(quota)*float64(window*int64(time.Second))/float64(l.Period())), mostDigits)

@@ -99,21 +99,26 @@ func readPrefixes(into *clientaddr.Ranges[bool], list yamlfile.Node) {
 	}
 }
 
-// items is a field's list, which must not be written and left empty: that is more
-// likely a slip than a wish for the default.
+// items is a field's list, which is empty only if the field is not written.
 func items(f yamlfile.Fields, name string) []yamlfile.Node {
-	list := f.Get(name).List()
-	if f.Has(name) && len(list) == 0 {
+	requireValue(f, name)
+	return f.Get(name).List()
+}
+
+// requireValue refuses a field that is written and left empty, which is more likely a slip than a
+// wish for the default.
+func requireValue(f yamlfile.Fields, name string) {
+	if f.Has(name) && len(f.Get(name).List()) == 0 {
 		f.Get(name).Failf("%s is empty; fill it in or remove it", name)
 	}
-	return list
 }
 
 func (p *parser) rule(node yamlfile.Node) *Rule {
 	f := node.Fields("name", "match", "key", "limits", "cost", "costs", "overrides", "shadow")
 	r := &Rule{Name: f.Get("name").Text(), Shadow: f.Get("shadow").Bool(), Match: readMatch(f), Cost: 1}
-	items(f, "shadow")
-	switch name := f.Get("name"); {
+	requireValue(f, "shadow")
+	name := f.Get("name")
+	switch {
 	case r.Name == "" || len(r.Name) > 100:
 		name.Failf("a rule needs a name of 1 to 100 bytes, under which its usage is kept")
 	case p.set.byName[r.Name] != nil:
@@ -126,7 +131,7 @@ func (p *parser) rule(node yamlfile.Node) *Rule {
 	}
 	for _, item := range items(f, "costs") {
 		cost := item.Fields("match", "cost")
-		r.Costs = append(r.Costs, Cost{readMatch(cost), readCost(cost)})
+		r.Costs = append(r.Costs, Cost{Match: readMatch(cost), Cost: readCost(cost)})
 	}
 	for _, item := range items(f, "overrides") {
 		p.readOverride(r, item.Fields("keys", "limits"))
@@ -203,7 +208,8 @@ func (p *parser) readKey(f yamlfile.Fields, m *Match) (parts []KeyPart) {
 		lacks := func(p pattern) bool { return p.parameterAt(part.Name) < 0 }
 		if part.From == FromPath && (len(m.patterns) == 0 || slices.ContainsFunc(m.patterns, lacks)) {
 			item.Failf("key %v needs {%s} in each path that the rule matches", part, part.Name)
-		} else if part.From == FromField {
+		}
+		if part.From == FromField {
 			item.Failf("a live request has no fields; use header:NAME, and weir audit will find the column")
 		}
 		parts = append(parts, part)
@@ -212,12 +218,15 @@ func (p *parser) readKey(f yamlfile.Fields, m *Match) (parts []KeyPart) {
 }
 
 func (p *parser) readOverride(r *Rule, f yamlfile.Fields) {
-	o, keys := new(Override), items(f, "keys")
+	o := new(Override)
+	keys := items(f, "keys")
 	if len(keys) == 0 || len(r.Key) == 0 {
 		f.Failf("an override needs keys, such as keys: [acme], and a rule whose key is not none")
 		return
 	}
-	if limits := f.Get("limits").List(); len(limits) != 1 || limits[0].Text() != "unlimited" {
+	limits := f.Get("limits").List()
+	isUnlimited := len(limits) == 1 && limits[0].Text() == "unlimited"
+	if !isUnlimited {
 		o.Limiter = p.readLimits(f, r.Name)
 	}
 	for _, key := range keys {

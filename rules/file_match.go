@@ -15,7 +15,7 @@ var (
 
 // readMatch reads the field "match" of a rule or of a cost.
 func readMatch(parent yamlfile.Fields) Match {
-	items(parent, "match")
+	requireValue(parent, "match")
 	f := parent.Get("match").Fields("method", "host", "path", "header", "except")
 	m := readConditions(f)
 	for _, item := range items(f, "except") {
@@ -52,7 +52,7 @@ func readConditions(f yamlfile.Fields) (m Match) {
 		m.Paths = append(m.Paths, item.Text())
 		m.patterns = append(m.patterns, p)
 	}
-	items(f, "header")
+	requireValue(f, "header")
 	for name, values := range f.Get("header").Pairs {
 		h := HeaderMatch{Name: textproto.CanonicalMIMEHeaderKey(name)}
 		for _, item := range values.List() {

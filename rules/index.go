@@ -64,7 +64,8 @@ func (x *index) roots(m *Match) (roots []*node) {
 		}
 		i := slices.IndexFunc(x.byHeader, func(known headerIndex) bool { return known.name == h.Name })
 		if i < 0 {
-			i, x.byHeader = len(x.byHeader), append(x.byHeader, headerIndex{name: h.Name})
+			i = len(x.byHeader)
+			x.byHeader = append(x.byHeader, headerIndex{name: h.Name})
 		}
 		for _, value := range h.Values {
 			roots = append(roots, child(&x.byHeader[i].byValue, value))
@@ -134,15 +135,18 @@ func (x *index) candidates(rules []int32, v *view) []int32 {
 }
 
 func (n *node) search(rules []int32, v *view) []int32 {
-	if rules = n.walk(rules, v.paths[0]); v.paths[1] != nil {
+	rules = n.walk(rules, v.paths[0])
+	if v.paths[1] != nil {
 		rules = n.walk(rules, v.paths[1])
 	}
 	return rules
 }
 
+// walk appends the rules on every way down the trie that the segments can take.
 func (n *node) walk(rules []int32, segments []string) []int32 {
 	for ; n != nil; segments = segments[1:] {
-		if rules = append(rules, n.below...); len(segments) == 0 {
+		rules = append(rules, n.below...)
+		if len(segments) == 0 {
 			return append(rules, n.here...)
 		}
 		if n.parameter != nil {

@@ -27,7 +27,7 @@ type HeaderMatch struct {
 
 func (h HeaderMatch) fits(got string) bool {
 	return slices.ContainsFunc(h.Values, func(want string) bool {
-		return got == want || isWildcard(want) && strings.HasPrefix(got, want[:len(want)-1])
+		return got == want || (isWildcard(want) && strings.HasPrefix(got, want[:len(want)-1]))
 	})
 }
 
@@ -104,7 +104,11 @@ func (m *Match) fitsHeaders(v *view) bool {
 }
 
 func hostFits(want, host string) bool {
-	return want == host || want[0] == '*' && strings.HasSuffix(host, want[1:])
+	suffix, isWildcard := strings.CutPrefix(want, "*")
+	if isWildcard {
+		return strings.HasSuffix(host, suffix)
+	}
+	return want == host
 }
 
 func (m *Match) addMethod(method string) {

@@ -5,42 +5,64 @@ import (
 	"strings"
 )
 
-// splitPath returns the segments of a target's path as servers read them. They
-// differ on escaped slashes and on dots, so where those occur there are two
-// readings, and a rule that matches either applies: resolved decodes the path and
-// then resolves it, while literal takes each segment as sent. Otherwise literal is nil.
+// splitPath returns the segments of a target's path as servers read them. Servers differ on
+// escaped slashes, dots and ;parameters, so a path that has any of those has two readings:
+//
+//	target             resolved   literal
+//	/a/b               [a b]      nil
+//	/a/../b            [b]        [a .. b]
+//	/a%2Fb;v=1         [a b]      [a/b;v=1]
+//
+// The segments are appended to room, to save an allocation.
 func splitPath(target string, room []string) (resolved, literal []string) {
-	path, odd := target, false
+	path, isAmbiguous := pathOf(target)
+	segments := room
+	for segment := range strings.SplitSeq(path, "/") {
+		if segment != "" {
+			segments = append(segments, segment)
+		}
+	}
+	if !isAmbiguous {
+		return segments, nil
+	}
+	for i, segment := range segments {
+		if decoded, err := url.PathUnescape(segment); err == nil {
+			segments[i] = decoded
+		}
+	}
+	return resolve(segments), segments
+}
+
+// pathOf cuts off the query and, from a whole URL, the scheme and the host.
+func pathOf(target string) (path string, isAmbiguous bool) {
+	path = target
 	for i := 0; i < len(path); i++ {
 		switch path[i] {
 		case '?', '#':
 			path = path[:i]
 		case '%', ';':
-			odd = true
+			isAmbiguous = true
 		case '.':
-			odd = odd || i == 0 || path[i-1] == '/'
+			startsSegment := i == 0 || path[i-1] == '/'
+			isAmbiguous = isAmbiguous || startsSegment
 		}
 	}
-	if !strings.HasPrefix(path, "/") {
-		if _, rest, absolute := strings.Cut(path, "://"); absolute {
-			_, path, _ = strings.Cut(rest, "/")
-		}
+	if strings.HasPrefix(path, "/") {
+		return path, isAmbiguous
 	}
-	for segment := range strings.SplitSeq(path, "/") {
-		if segment != "" {
-			room = append(room, segment)
-		}
+	if _, rest, isURL := strings.Cut(path, "://"); isURL {
+		_, path, _ = strings.Cut(rest, "/")
 	}
-	if !odd {
-		return room, nil
-	}
-	resolved = []string{}
-	for i, segment := range room {
-		if decoded, err := url.PathUnescape(segment); err == nil {
-			room[i] = decoded
-		}
-		for part := range strings.SplitSeq(room[i], "/") {
-			switch part, _, _ = strings.Cut(part, ";"); part { // Java servers drop ;parameters
+	return path, isAmbiguous
+}
+
+// resolve reads decoded segments as a server does that decodes the whole path first.
+func resolve(segments []string) []string {
+	resolved := []string{}
+	for _, segment := range segments {
+		for part := range strings.SplitSeq(segment, "/") {
+			part, _, _ = strings.Cut(part, ";") // Java servers drop ;parameters
+			switch part {
 			case "", ".":
 			case "..":
 				resolved = resolved[:max(len(resolved)-1, 0)]
@@ -49,5 +71,5 @@ func splitPath(target string, room []string) (resolved, literal []string) {
 			}
 		}
 	}
-	return resolved, room
+	return resolved
 }

@@ -17,6 +17,7 @@
 package rules
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -185,11 +186,10 @@ func (s *Set) Rules() []*Rule { return slices.Clone(s.rules) }
 // Rule finds a rule by name. No name means the set's one rule, or else the one
 // named [DefaultName].
 func (s *Set) Rule(name string) (*Rule, error) {
-	if r := s.byName[name]; r != nil {
-		return r, nil
-	} else if name == "" && len(s.rules) == 1 {
+	if name == "" && len(s.rules) == 1 {
 		return s.rules[0], nil
-	} else if r := s.byName[DefaultName]; name == "" && r != nil {
+	}
+	if r := s.byName[cmp.Or(name, DefaultName)]; r != nil {
 		return r, nil
 	}
 	const shown = 20
@@ -199,7 +199,8 @@ func (s *Set) Rule(name string) (*Rule, error) {
 	}
 	if len(names) == 0 {
 		return nil, errors.New("there are no rules")
-	} else if name == "" {
+	}
+	if name == "" {
 		return nil, fmt.Errorf("no rule is named; name one of %s", strings.Join(names, ", "))
 	}
 	return nil, fmt.Errorf("unknown rule %.80q; use one of %s", name, strings.Join(names, ", "))

@@ -56,7 +56,8 @@ func (f *checkFlags) run(cmd *cobra.Command, _ []string) error {
 	if err != nil {
 		return err
 	}
-	switch out := cmd.OutOrStdout(); {
+	out := cmd.OutOrStdout()
+	switch {
 	case f.request != "":
 		r, err := f.httpRequest()
 		if err != nil {
@@ -80,21 +81,25 @@ func (f *checkFlags) run(cmd *cobra.Command, _ []string) error {
 func (f *checkFlags) httpRequest() (*http.Request, error) {
 	method, target, ok := strings.Cut(strings.TrimSpace(f.request), " ")
 	if !ok {
-		method, target = http.MethodGet, method
+		target = method
+		method = http.MethodGet
 	}
 	r, err := http.NewRequest(strings.ToUpper(method), strings.TrimSpace(target), nil)
-	if err != nil || r.URL.Host == "" && !strings.HasPrefix(r.URL.Path, "/") {
+	if err != nil || (r.URL.Host == "" && !strings.HasPrefix(r.URL.Path, "/")) {
 		return nil, fmt.Errorf("--request %q is no request; write one like 'POST /login' or 'GET https://example.com/a'", f.request)
-	} else if _, err := netip.ParseAddr(f.from); err != nil {
+	}
+	if _, err := netip.ParseAddr(f.from); err != nil {
 		return nil, fmt.Errorf("--from %q is no address; write one like 203.0.113.9", f.from)
 	}
-	r.RemoteAddr, r.RequestURI = f.from, strings.TrimSpace(target)
+	r.RemoteAddr = f.from
+	r.RequestURI = strings.TrimSpace(target)
 	for _, header := range f.headers {
 		name, value, ok := strings.Cut(header, ":")
 		if !ok {
 			return nil, fmt.Errorf("--header %q has no colon; write 'Name: value'", header)
 		}
-		if r.Header.Add(name, strings.TrimSpace(value)); strings.EqualFold(name, "Host") {
+		r.Header.Add(name, strings.TrimSpace(value))
+		if strings.EqualFold(name, "Host") {
 			r.Host = strings.TrimSpace(value)
 		}
 	}

@@ -38,10 +38,13 @@ func (f *envoyFlags) registerServing(flags *pflag.FlagSet) {
 func (f *envoyFlags) serve(ctx context.Context, n node, mux *http.ServeMux) (server.Service, error) {
 	config, err := reload.Start(ctx, func() (reload.Files, error) { return envoy.Read(f.path) }, func(files reload.Files) (*envoy.Config, error) {
 		config, err := envoy.Parse(n.store, files, f.merge)
-		for i := 0; err == nil && i < len(config.Warnings); i++ {
-			slog.Warn(config.Warnings[i])
+		if err != nil {
+			return nil, err
 		}
-		return config, err
+		for _, warning := range config.Warnings {
+			slog.Warn(warning)
+		}
+		return config, nil
 	})
 	if err != nil {
 		return nil, err

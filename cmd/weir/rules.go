@@ -32,7 +32,8 @@ func (f *ruleFlags) given() bool { return f.file != "" || len(f.limits) > 0 }
 func (f *ruleFlags) options() ([]rules.Option, error) {
 	if !f.given() {
 		return nil, errors.New("no limit given; add one, such as --limit 100/min, or --rules FILE")
-	} else if f.file != "" && len(f.limits) > 0 {
+	}
+	if f.file != "" && len(f.limits) > 0 {
 		return nil, errors.New("--limit stands for a rule file, so give it or --rules, not both")
 	}
 	var options []rules.Option

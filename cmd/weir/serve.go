@@ -31,7 +31,9 @@ type serverFlags struct {
 }
 
 func (f *serverFlags) register(cmd *cobra.Command) {
-	cmd.Args, cmd.PreRunE, cmd.Long = cobra.NoArgs, fromEnvironment, cmd.Short+".\n\n"+environmentHelp
+	cmd.Args = cobra.NoArgs
+	cmd.PreRunE = fromEnvironment
+	cmd.Long = cmd.Short + ".\n\n" + environmentHelp
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	f.rules.register(flags)
@@ -76,7 +78,8 @@ func (f *serverFlags) run(cmd *cobra.Command, add func(node) ([]server.Service, 
 	if _, err := f.source(ctx, weir.NewMemory(), false); err != nil { // before anything is bound or locked
 		return err
 	}
-	if f.access.TLS, err = f.tls.Watch(ctx); err != nil {
+	f.access.TLS, err = f.tls.Watch(ctx)
+	if err != nil {
 		return err
 	}
 	f.adminAccess.TLS = f.access.TLS
@@ -95,7 +98,7 @@ func (f *serverFlags) run(cmd *cobra.Command, add func(node) ([]server.Service, 
 	}
 
 	s := server.New(ctx, store.Store, source, headers)
-	services, err := add(node{s, listener, store.Store, f})
+	services, err := add(node{Server: s, listener: listener, store: store.Store, flags: f})
 	if err != nil {
 		return err
 	}
@@ -116,7 +119,8 @@ func (f *serverFlags) source(ctx context.Context, store weir.Store, watch bool) 
 	}
 	if !f.rules.given() && f.envoy.path != "" {
 		return new(rules.Set), nil
-	} else if !watch || f.rules.file == "" {
+	}
+	if !watch || f.rules.file == "" {
 		return f.rules.load(store, more...)
 	}
 	options, err := f.rules.options()

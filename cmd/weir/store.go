@@ -111,7 +111,7 @@ func (f *storeFlags) openMemory(file *statefile.File) (*openedStore, error) {
 		return nil, err
 	}
 	file.Keep(store)
-	return &openedStore{store, []server.Service{file.KeepSaving}, file.Close}, nil
+	return &openedStore{Store: store, services: []server.Service{file.KeepSaving}, close: file.Close}, nil
 }
 
 // restoreMemory returns an empty store if the file does not exist, or does not load.

@@ -38,7 +38,8 @@ func limiters(store weir.Store, period time.Duration) (requests, tokens *weir.Li
 	if err != nil {
 		log.Fatal(err)
 	}
-	if tokens, err = weir.New(store, "tokens", weir.SlidingWindow(tokensPerSecond, period)); err != nil {
+	tokens, err = weir.New(store, "tokens", weir.SlidingWindow(tokensPerSecond, period))
+	if err != nil {
 		log.Fatal(err)
 	}
 	return requests, tokens

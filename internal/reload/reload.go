@@ -67,7 +67,9 @@ func (v *Value[T]) apply(files Files, err error) error {
 	if err == nil {
 		next, err = v.parse(files)
 	}
-	if v.applied, v.err = files, err; err == nil {
+	v.applied = files
+	v.err = err
+	if err == nil {
 		v.current.Store(next)
 	}
 	return err
@@ -77,7 +79,8 @@ func (v *Value[T]) apply(files Files, err error) error {
 // being written may be valid, and lack half its rules.
 func (v *Value[T]) watch(ctx context.Context) {
 	var previous Files
-	for ticker := time.NewTicker(every); ; {
+	ticker := time.NewTicker(every)
+	for {
 		select {
 		case <-ctx.Done():
 			return

@@ -3,7 +3,6 @@
 package statefile
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -30,7 +29,8 @@ var ErrInUse = errors.New("another server is using it")
 
 // DefaultPath is a file in the user's state folder, named after its server.
 func DefaultPath(server ...string) (string, error) {
-	dir, err := os.Getenv("XDG_STATE_HOME"), error(nil)
+	var err error
+	dir := os.Getenv("XDG_STATE_HOME")
 	switch {
 	case dir != "":
 	case runtime.GOOS == "windows":
@@ -83,13 +83,15 @@ func (f *File) lockAndOpen(patience time.Duration) error {
 	_, err := f.lock.TryLockContext(ctx, 20*time.Millisecond)
 	if errors.Is(err, context.DeadlineExceeded) {
 		return ErrInUse
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	opened, err := os.Open(f.path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	info, err := opened.Stat()
@@ -151,42 +153,38 @@ func (f *File) Keep(store Store) {
 // KeepSaving saves at once, and then every few seconds until ctx ends. A save that
 // fails is logged, and leaves the last good file in place.
 func (f *File) KeepSaving(ctx context.Context) error {
-	for wait := time.Duration(0); ; {
+	var wait time.Duration
+	for {
 		select {
 		case <-ctx.Done():
 			_ = f.save() // in case the process is killed while requests drain; Close reports a failure
 			return nil
 		case <-time.After(wait):
 		}
-		began, before := time.Now(), f.saveError
-		if f.saveError = f.save(); f.saveError != nil && before == nil {
-			slog.Error("usage is not being saved, and would be lost in a restart", "cause", f.saveError)
-		} else if f.saveError == nil && before != nil {
-			slog.Info("usage is being saved again")
-		}
+		began := time.Now()
+		f.noteSave(f.save())
 		wait = max(saveEvery, 9*time.Since(began))
 	}
 }
 
-// save writes beside the file and renames, so that a crash leaves the old one whole.
+// noteSave logs when saving starts to fail, and when it works again.
+func (f *File) noteSave(err error) {
+	switch {
+	case err != nil && f.saveError == nil:
+		slog.Error("usage is not being saved, and would be lost in a restart", "cause", err)
+	case err == nil && f.saveError != nil:
+		slog.Info("usage is being saved again")
+	}
+	f.saveError = err
+}
+
 func (f *File) save() error {
 	empty := f.isEmpty()
 	if empty && f.wasEmpty {
 		return nil
 	}
-	temporary := f.path + ".new"
-	file, err := os.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
-	w := bufio.NewWriterSize(file, 1<<20)
-	if err = errors.Join(f.store.Save(w), w.Flush(), file.Sync(), file.Close()); err == nil {
-		err = os.Rename(temporary, f.path)
-	}
+	err := replace(f.path, f.store.Save)
 	f.wasEmpty = empty && err == nil && f.isEmpty()
-	if err != nil {
-		_ = os.Remove(temporary) // on a full disk, its space is better free
-	}
 	return err
 }
 

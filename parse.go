@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"math/big"
 	"regexp"
-	"strconv"
+	"slices"
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/weir-go/weir/internal/engine/algorithm"
 )
 
 // maxLimitText is far above any real limit, and keeps parsing quick.
@@ -79,7 +81,8 @@ func parseLimit(text string) (Limit, error) {
 		return Limit{}, err
 	}
 	// A fraction of a request stretches the period: 0.5/s is 1/2s.
-	if period.Mul(period, new(big.Rat).SetInt(count.Denom())); !period.IsInt() || !period.Num().IsInt64() {
+	period.Mul(period, new(big.Rat).SetInt(count.Denom()))
+	if !period.IsInt() || !period.Num().IsInt64() {
 		return Limit{}, errors.New("the period is out of range; use 1ms to 366 days")
 	}
 	l := Limit{count: count.Num().Int64(), period: time.Duration(period.Num().Int64())}
@@ -90,7 +93,8 @@ func parseLimit(text string) (Limit, error) {
 	if words.zone != nil || unit != "" {
 		return words.calendarLimit(l, unit)
 	}
-	switch l.algorithm = words.algorithm; {
+	l.algorithm = words.algorithm
+	switch {
 	case l.algorithm == "" && words.hasBurst:
 		l.algorithm = AlgorithmTokenBucket
 	case l.algorithm == "":
@@ -129,17 +133,16 @@ func parsePeriod(multiple, name string) (*big.Rat, CalendarUnit, error) {
 	n := big.NewRat(1, 1)
 	if multiple != "" {
 		var err error
-		if n, err = parseNumber("period", multiple); err != nil {
+		n, err = parseNumber("period", multiple)
+		if err != nil {
 			return nil, "", err
 		}
 	}
 	times := func(d time.Duration) *big.Rat { return n.Mul(n, big.NewRat(int64(d), 1)) }
 	for _, singular := range []string{name, strings.TrimSuffix(name, "s")} {
 		for _, unit := range periodUnits {
-			for _, known := range unit.names {
-				if singular == known {
-					return times(unit.length), "", nil
-				}
+			if slices.Contains(unit.names, singular) {
+				return times(unit.length), "", nil
 			}
 		}
 		switch singular {
@@ -167,39 +170,57 @@ type limitWords struct {
 	zone      *time.Location // set by the word calendar
 }
 
-func parseWords(text string) (w limitWords, err error) {
-	for text = strings.TrimLeft(text, ", "); text != "" && err == nil; text = strings.TrimLeft(text, ", ") {
-		word, _, _ := strings.Cut(text, " ")
-		if m := algorithmForm.FindStringSubmatch(text); m != nil && w.algorithm == "" {
-			w.algorithm, text = Algorithm(strings.ToLower(m[1]+"-"+m[2])), text[len(m[0]):]
-			err = checkAlgorithm(w.algorithm)
-		} else if m := burstForm.FindStringSubmatch(text); m != nil && !w.hasBurst {
-			w.hasBurst, text = true, text[len(m[0]):]
-			w.burst, err = parseBurst(m[1])
-		} else if m := calendarForm.FindString(text); m != "" && w.zone == nil {
-			w.zone, text = time.UTC, text[len(m):]
-			if text != "" && !algorithmForm.MatchString(text) && !burstForm.MatchString(text) {
-				word, text, _ = strings.Cut(text, " ")
-				w.zone, err = loadZone(word)
-			}
-		} else if strings.ContainsAny(word[:1], "0123456789") && strings.Contains(text, "/") {
-			err = errors.New("this looks like two limits; give each one separately")
-		} else {
-			err = fmt.Errorf("unexpected %q; the period may be followed by burst N, calendar ZONE, and one of %s", word, algorithmNames)
+func parseWords(text string) (limitWords, error) {
+	var w limitWords
+	for {
+		text = strings.TrimLeft(text, ", ")
+		if text == "" {
+			return w, nil
 		}
+		rest, err := w.readOne(text)
+		if err != nil {
+			return limitWords{}, err
+		}
+		text = rest
 	}
-	return w, err
+}
+
+// readOne reads the algorithm, the burst or the calendar that the text starts with. Each may come once.
+func (w *limitWords) readOne(text string) (rest string, err error) {
+	if m := algorithmForm.FindStringSubmatch(text); m != nil && w.algorithm == "" {
+		w.algorithm = Algorithm(strings.ToLower(m[1] + "-" + m[2]))
+		if !algorithm.IsKnown(string(w.algorithm)) {
+			return "", fmt.Errorf("unknown algorithm %q; use %s", w.algorithm, algorithmNames)
+		}
+		return text[len(m[0]):], nil
+	}
+	if m := burstForm.FindStringSubmatch(text); m != nil && !w.hasBurst {
+		w.hasBurst = true
+		w.burst, err = parseBurst(m[1])
+		return text[len(m[0]):], err
+	}
+	if m := calendarForm.FindString(text); m != "" && w.zone == nil {
+		return w.readZone(text[len(m):])
+	}
+	if strings.ContainsAny(text[:1], "0123456789") && strings.Contains(text, "/") {
+		return "", errors.New("this looks like two limits; give each one separately")
+	}
+	word, _, _ := strings.Cut(text, " ")
+	return "", fmt.Errorf("unexpected %q; the period may be followed by burst N, calendar ZONE, and one of %s", word, algorithmNames)
+}
+
+// readZone reads the zone that may follow the word calendar.
+func (w *limitWords) readZone(text string) (rest string, err error) {
+	if text == "" || algorithmForm.MatchString(text) || burstForm.MatchString(text) {
+		w.zone = time.UTC
+		return text, nil
+	}
+	name, rest, _ := strings.Cut(text, " ")
+	w.zone, err = loadZone(name)
+	return rest, err
 }
 
 const algorithmNames = "fixed-window, sliding-log, sliding-window, sliding-counter, token-bucket or leaky-bucket"
-
-func checkAlgorithm(a Algorithm) error {
-	switch a {
-	case AlgorithmFixedWindow, AlgorithmSlidingLog, AlgorithmSlidingWindow, AlgorithmSlidingCounter, AlgorithmTokenBucket, AlgorithmLeakyBucket:
-		return nil
-	}
-	return fmt.Errorf("unknown algorithm %q; use %s", a, algorithmNames)
-}
 
 func parseBurst(text string) (int64, error) {
 	n, err := parseNumber("burst", text)
@@ -213,7 +234,7 @@ func parseBurst(text string) (int64, error) {
 }
 
 func (w limitWords) calendarLimit(l Limit, unit CalendarUnit) (Limit, error) {
-	if w.hasBurst || w.algorithm != "" && w.algorithm != AlgorithmFixedWindow {
+	if w.hasBurst || (w.algorithm != "" && w.algorithm != AlgorithmFixedWindow) {
 		return Limit{}, errors.New("months, years and calendar windows are fixed windows; for another algorithm or a burst, count in days, such as 30day")
 	}
 	for _, u := range []CalendarUnit{Day, Week, unit} {
@@ -248,44 +269,6 @@ func loadZone(name string) (*time.Location, error) {
 	}
 	return nil, fmt.Errorf("unknown time zone %q; use an IANA name such as Europe/Berlin", name)
 }
-
-// String is the text form, which [ParseLimit] reads back.
-func (l Limit) String() string {
-	text := strconv.FormatInt(l.count, 10) + "/" + l.periodText()
-	switch {
-	case l.calendar != "" && l.zone != nil:
-		return text + " calendar " + l.zone.String()
-	case l.calendar == Day || l.calendar == Week:
-		return text + " calendar"
-	case l.calendar != "":
-		return text
-	}
-	burst := l.burst != l.count && l.algorithm.IsBucket() || l.burst != 0 && l.algorithm != AlgorithmLeakyBucket
-	if implied := l.algorithm == AlgorithmSlidingWindow && !burst || l.algorithm == AlgorithmTokenBucket && burst; !implied {
-		text += " " + string(l.algorithm)
-	}
-	if burst {
-		text += " burst " + strconv.FormatInt(l.burst, 10)
-	}
-	return text
-}
-
-func (l Limit) periodText() string {
-	if l.calendar != "" {
-		return string(l.calendar)
-	}
-	for _, unit := range periodUnits {
-		if l.period == unit.length {
-			return unit.names[0]
-		} else if l.period%unit.length == 0 && l.period != 0 {
-			return strconv.FormatInt(int64(l.period/unit.length), 10) + unit.names[0]
-		}
-	}
-	return "0s"
-}
-
-// MarshalText writes the text form.
-func (l Limit) MarshalText() ([]byte, error) { return []byte(l.String()), nil }
 
 // UnmarshalText reads the text form, so that a Limit can be a flag or a field of
 // a config file.

@@ -1,0 +1,56 @@
+package rules
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// This file keeps secrets in keys from pages, reports and logs.
+
+// listedValue finds each part of a key that has several; see joinKey.
+var listedValue = regexp.MustCompile(`([a-z]+)=("(?:[^"\\]|\\.)*")`)
+
+// ShowKey is a claim's key as people may see it. A value that may be a secret, from
+// a header, a query or a cookie, is cut down to [Mask].
+func (r *Rule) ShowKey(key string) string {
+	if len(r.Key) > 1 {
+		return listedValue.ReplaceAllStringFunc(key, func(part string) string {
+			from, quoted, _ := strings.Cut(part, "=")
+			value, _ := strconv.Unquote(quoted)
+			return from + ":" + r.show(From(from), value)
+		})
+	}
+	for _, part := range r.Key {
+		value, isTagged := strings.CutPrefix(key, string(part.From)+":")
+		if isTagged && part.From != FromAddress {
+			return r.show(part.From, value)
+		}
+	}
+	return r.show(FromAddress, key)
+}
+
+// secretLike is what API keys look like, wherever they came from.
+var secretLike = regexp.MustCompile(`[-_+/=0-9A-Za-z]{24,}`)
+
+// secretName is what the columns of logs that hold them are called.
+var secretName = regexp.MustCompile(`(?i).key|token|secret|authoriz|session|passw|cookie`)
+
+func (r *Rule) show(from From, value string) string {
+	secretField := from == FromField && slices.ContainsFunc(r.Key, func(p KeyPart) bool { return secretName.MatchString(p.Name) })
+	secretSource := from == FromHeader || from == FromQuery || from == FromCookie
+	if secretField || secretSource || secretLike.MatchString(value) {
+		return Mask(value)
+	}
+	return value
+}
+
+// Mask is at most a quarter of a secret, and the start of its SHA-256, by which an
+// operator can tell it from others.
+func Mask(secret string) string {
+	digest := sha256.Sum256([]byte(secret))
+	return strings.ToValidUTF8(secret[:min(len(secret)/4, 6)], "") + "…sha256:" + hex.EncodeToString(digest[:4])
+}
