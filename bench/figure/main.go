@@ -41,11 +41,13 @@ func main() {
 	}
 	option := charts.NewLineChartOptionWithData(values)
 	option.Legend.SeriesNames = []string{"sliding-window, -log", "fixed-window", "sliding-counter", "token-bucket", "leaky-bucket"}
-	option.Padding, option.LineStrokeWidth = charts.NewBox(12, 12, 28, 12), 2.5
+	option.Padding = charts.NewBox(12, 12, 28, 12)
+	option.LineStrokeWidth = 2.5
 	for second := range option.XAxis.Labels {
 		option.XAxis.Labels[second] = fmt.Sprint(second, " s")
 	}
-	option.XAxis.LabelCount, option.XAxis.BoundaryGap = 7, new(false)
+	option.XAxis.LabelCount = 7
+	option.XAxis.BoundaryGap = new(false)
 	option.YAxis = []charts.YAxisOption{{Title: "requests served", Min: new(0.0), Max: new(240.0), LabelCount: 5, ValueFormatter: func(n float64) string { return fmt.Sprint(n) }}}
 	painter := charts.NewPainter(charts.PainterOptions{OutputFormat: charts.ChartOutputSVG, Width: 900, Height: 420})
 	if err := painter.LineChart(option); err != nil {

@@ -38,9 +38,11 @@ type round map[[2]string]float64
 
 func main() {
 	flag.Parse()
-	titles, extra := flag.Args(), []string(nil)
+	titles := flag.Args()
+	var extra []string
 	if i := slices.Index(os.Args, "--"); i >= 0 {
-		titles, extra = os.Args[1:i], os.Args[i+1:]
+		titles = os.Args[1:i]
+		extra = os.Args[i+1:]
 	}
 	if err := report(titles, extra); err != nil {
 		log.Fatal(err)
@@ -63,7 +65,8 @@ func report(titles, extra []string) error {
 		}
 		rounds := make([]round, s.rounds)
 		for i := range rounds {
-			if rounds[i], err = s.run(binary, extra); err != nil {
+			rounds[i], err = s.run(binary, extra)
+			if err != nil {
 				return err
 			}
 		}
@@ -131,10 +134,13 @@ func (r *row) line(rounds []round) string {
 		return values
 	}
 	peers := slices.DeleteFunc(slices.Clone(r.peers), func(name string) bool { return len(figures(name)) < len(rounds) })
-	if len(figures(r.weir)) < len(rounds) || len(peers) == 0 && len(r.peers) > 0 {
+	lacksPeers := len(peers) == 0 && len(r.peers) > 0
+	if len(figures(r.weir)) < len(rounds) || lacksPeers {
 		return fmt.Sprintf("| %s | %s | not run | | | |\n", r.label, unit)
 	}
-	own, peer, ratio, target, met := median(figures(r.weir)), "", "", "", true
+	own := median(figures(r.weir))
+	var peer, ratio, target string
+	met := true
 	if len(peers) > 0 {
 		best := slices.MinFunc(peers, func(a, b string) int { return cmp.Compare(median(figures(a)), median(figures(b))) })
 		ratios := figures(best)
@@ -142,16 +148,20 @@ func (r *row) line(rounds []round) string {
 			ratios[i] /= value
 		}
 		peer = fmt.Sprintf("%s (%s)", number(median(figures(best))), filepath.Base(best))
-		if met = r.ratio == 0 || median(ratios) >= r.ratio; own > 0 && median(ratios) > 0 {
+		met = r.ratio == 0 || median(ratios) >= r.ratio
+		if own > 0 && median(ratios) > 0 {
 			ratio = number(median(ratios))
 		}
 	}
-	if r.ratio > 0 {
+	switch {
+	case r.ratio > 0:
 		target = "≥ " + number(r.ratio) + "×"
-	} else if r.most > 0 {
-		target, met = "≤ "+number(r.most), own <= r.most
-	} else if r.none {
-		target, met = "0", slices.Max(figures(r.weir)) == 0
+	case r.most > 0:
+		target = "≤ " + number(r.most)
+		met = own <= r.most
+	case r.none:
+		target = "0"
+		met = slices.Max(figures(r.weir)) == 0
 	}
 	if !met {
 		target += ", **missed**"

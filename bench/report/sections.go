@@ -73,7 +73,8 @@ func shapes() []row {
 func sizeAndStalls() (rows []row) {
 	for i, algorithm := range algorithms[:4] {
 		size := memoryRow(algorithm+", size", "FirstSight", algorithm, 0)
-		size.unit, size.most = "B/key", []float64{40, 80, 80, 80}[i]
+		size.unit = "B/key"
+		size.most = []float64{40, 80, 80, 80}[i]
 		rows = append(rows, size, memoryRow(algorithm+", first sight", "FirstSight", algorithm, 0))
 	}
 	for _, algorithm := range []string{"token-bucket", "sliding-window"} {
