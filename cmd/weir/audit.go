@@ -67,7 +67,7 @@ func (f *auditFlags) config() (config audit.Config, err error) {
 	config = audit.Config{ByKey: f.rules.file == "", Suggest: f.suggest, AllPeaks: f.html != "", MaxMemory: int64(f.maxMemory)}
 	config.ClientOptional = config.ByKey && f.key == ""
 	if f.suggest && !f.compare && !f.rules.given() {
-		config.Unset, f.rules.limits = true, []string{"1/s"}
+		config.UseSuggested, f.rules.limits = true, []string{"1/s"}
 	}
 	if f.compare && f.rules.given() {
 		if config.Compare, err = f.rules.parseLimits(); err != nil {

@@ -37,7 +37,7 @@ type Options struct {
 type Record struct {
 	Time   int64 // Unix nanoseconds
 	Line   int64 // from 1
-	Run    int64 // the same for neighbouring lines that come to one sink, in order
+	Chunk  int64 // the same for neighbouring lines that come to one sink, in order
 	Values [][]byte
 }
 
@@ -153,7 +153,7 @@ func (w *worker) run(ctx context.Context, chunks *chunker) error {
 			_ = split(c.directive, columns)
 		}
 		number := c.firstLine - 1
-		w.record.Run = c.firstLine
+		w.record.Chunk = c.firstLine
 		for line := range bytes.Lines(c.text) {
 			number++
 			if len(line) > MaxLine {

@@ -62,3 +62,14 @@ func (t *Tally) Add(other Tally) {
 		t.Skipped[reason] += n
 	}
 }
+
+// Unreadable counts the skipped lines that may have been requests.
+func (t *Tally) Unreadable() int64 {
+	var unreadable int64
+	for reason, lines := range t.Skipped {
+		if reason != NoRequest {
+			unreadable += lines
+		}
+	}
+	return unreadable
+}

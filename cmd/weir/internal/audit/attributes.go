@@ -11,170 +11,120 @@ import (
 	"github.com/weir-go/weir/rules"
 )
 
-// attributes is how the fields of one log make a request for the rules.
+// attributes presents the values of one record to the rules, as a request.
 type attributes struct {
-	fields []accesslog.Field
-	values []string // in step with fields, for the request at hand
-	hops   []string
+	fields        []accesslog.Field
+	trustsProxies bool
+
+	// These describe the record at hand.
+	request rules.Request
+	values  []string // in step with fields
+	hops    []string // the values of X-Forwarded-For
 }
 
-var (
-	clientField    = accesslog.Field{Role: accesslog.Client}
-	forwardedField = accesslog.Field{Role: accesslog.Forwarded}
-	methodField    = accesslog.Field{Role: accesslog.Method}
-	hostField      = accesslog.Field{Role: accesslog.Host}
-	pathField      = accesslog.Field{Role: accesslog.Path}
-	queryField     = accesslog.Field{Role: accesslog.Query}
-	userField      = accesslog.Field{Role: accesslog.User}
-)
-
-func headerField(name string) accesslog.Field {
-	if name == "Host" {
-		return hostField
-	}
-	return accesslog.Field{Role: accesslog.Header, Name: name}
+func newAttributes(trustsProxies bool) *attributes {
+	a := &attributes{trustsProxies: trustsProxies}
+	a.request.Header = a
+	a.request.Field = func(name string) string { return a.get(namedField(name)) }
+	return a
 }
 
-func keyField(part rules.KeyPart) accesslog.Field {
-	switch part.From {
-	case rules.FromUser:
-		return userField
-	case rules.FromHeader:
-		return headerField(part.Name)
-	case rules.FromCookie:
-		return headerField("Cookie")
-	case rules.FromQuery, rules.FromPath:
-		return pathField
-	case rules.FromField:
-		return accesslog.Field{Role: accesslog.Named, Name: part.Name}
+// load returns the request of a record, which is valid until the next call.
+func (a *attributes) load(values [][]byte) (*rules.Request, error) {
+	a.values = a.values[:0]
+	for i, value := range values {
+		switch string(value) {
+		case "-":
+			value = nil
+		case "REDACTED":
+			return nil, fmt.Errorf("the log has REDACTED in place of the %v; have it logged, or choose another key", a.fields[i])
+		}
+		a.values = append(a.values, string(value))
 	}
-	return clientField
+	a.request.Method = a.get(methodField)
+	a.request.Host = a.host()
+	a.request.Target = a.target()
+	a.request.User = a.get(userField)
+	a.loadAddresses()
+	return &a.request, nil
 }
 
-// needs is the fields that a rule reads.
-func needs(r *rules.Rule) (fields []accesslog.Field) {
-	for _, part := range r.Key {
-		fields = append(fields, keyField(part))
+// get is empty for a field that is not read.
+func (a *attributes) get(field accesslog.Field) string {
+	i := slices.Index(a.fields, field)
+	if i < 0 {
+		return ""
 	}
-	for m := range r.Matches {
-		if len(m.Methods) > 0 {
-			fields = append(fields, methodField)
-		}
-		if len(m.Hosts) > 0 {
-			fields = append(fields, hostField)
-		}
-		if len(m.Paths) > 0 {
-			fields = append(fields, pathField)
-		}
-		for _, h := range m.Headers {
-			fields = append(fields, headerField(h.Name))
-		}
-	}
-	return fields
+	return a.values[i]
 }
 
-// chooseFields fails if a rule needs what the log lacks.
-func (a *audit) chooseFields(log *accesslog.Log) (fields []accesslog.Field, err error) {
-	add := func(f accesslog.Field) {
-		if !slices.Contains(fields, f) && log.Lacks(f) == nil {
-			fields = append(fields, f)
-		}
+// host allows for logs that have the host only within a URL.
+func (a *attributes) host() string {
+	host := a.get(hostField)
+	if !strings.Contains(host, "://") {
+		return host
 	}
-	add(clientField)
-	if len(fields) == 0 || len(a.Rules.TrustedProxies()) > 0 {
-		add(forwardedField) // without a peer, its last hop is the best there is
+	u, err := url.Parse(host)
+	if err != nil {
+		return host
 	}
-	hasClient := len(fields) > 0
-	a.hasClients = a.hasClients || hasClient
-	if len(a.Rules.TrustedProxies()) > 0 {
-		named := forwardedField
-		if a.Rules.ClientHeader() != rules.DefaultClientHeader {
-			named = headerField(a.Rules.ClientHeader())
-		}
-		add(named)
-		a.blind = a.blind || !slices.Contains(fields, named)
-	}
-	if len(a.Rules.Exempt()) > 0 && !hasClient {
-		return nil, fmt.Errorf("exempt needs addresses, but %w", log.Lacks(clientField))
-	}
-	for _, rule := range a.registry.rules {
-		for _, f := range needs(rule) {
-			if err := log.Lacks(f); err != nil && (f != clientField || !hasClient && !a.ClientOptional) {
-				return nil, fmt.Errorf("rule %q needs the %v, but %w", rule.Name, f, err)
-			}
-			add(f)
-		}
-		if slices.ContainsFunc(rule.Key, func(p rules.KeyPart) bool { return p.From == rules.FromQuery }) {
-			add(queryField)
-		}
-		if slices.ContainsFunc(rule.Key, rules.KeyPart.IsCredential) {
-			add(methodField) // to tell preflights
-		}
-	}
-	return fields, nil
+	return u.Host
 }
 
-func (at *attributes) get(f accesslog.Field) string {
-	if i := slices.Index(at.fields, f); i >= 0 {
-		return at.values[i]
+// target allows for logs that keep the query apart from the path.
+func (a *attributes) target() string {
+	path := a.get(pathField)
+	query := a.get(queryField)
+	if query == "" || strings.Contains(path, "?") {
+		return path
 	}
-	return ""
+	return path + "?" + strings.TrimPrefix(query, "?")
 }
 
-// Values implements rules.Header.
-func (at *attributes) Values(name string) []string {
-	if name == "X-Forwarded-For" {
-		return at.hops
+// loadAddresses sets the peer and the hops. A log may have a list of addresses in place of the
+// client, or only the forwarded list. The last of that list is then the peer.
+func (a *attributes) loadAddresses() {
+	forwarded := a.get(forwardedField)
+	list := a.get(clientField)
+	if list == "" {
+		list = forwarded
+		forwarded = ""
 	}
-	if i := slices.Index(at.fields, headerField(name)); i >= 0 && at.values[i] != "" {
-		return at.values[i : i+1]
+	comma := strings.LastIndexByte(list, ',')
+	a.request.Peer = strings.TrimSpace(list[comma+1:])
+	if a.request.Peer == "" {
+		a.request.Peer = a.absentPeer()
 	}
-	if name == "Access-Control-Request-Method" && at.get(methodField) == http.MethodOptions {
-		return preflightMethod // logs seldom have this header, and nearly every OPTIONS does
+
+	a.hops = a.hops[:0]
+	if a.trustsProxies {
+		beforePeer := list[:max(comma, 0)]
+		a.hops = append(a.hops, forwarded, beforePeer)
 	}
-	return nil
+}
+
+// absentPeer tells a line that lacks its client from a log that names no clients at all.
+func (a *attributes) absentPeer() string {
+	if slices.Contains(a.fields, clientField) || slices.Contains(a.fields, forwardedField) {
+		return "unknown"
+	}
+	return rules.SharedKey
 }
 
 var preflightMethod = []string{http.MethodGet}
 
-func (at *attributes) named(name string) string {
-	return at.get(accesslog.Field{Role: accesslog.Named, Name: name})
-}
-
-// fill makes the request of a record's values.
-func (at *attributes) fill(r *rules.Request, values [][]byte, trusting bool) error {
-	at.values = at.values[:0]
-	for i, value := range values {
-		if string(value) == "-" {
-			value = nil
-		} else if string(value) == "REDACTED" {
-			return fmt.Errorf("the log has REDACTED in place of the %v; have it logged, or choose another key", at.fields[i])
-		}
-		at.values = append(at.values, string(value))
+// Values implements rules.Header.
+func (a *attributes) Values(name string) []string {
+	if name == "X-Forwarded-For" {
+		return a.hops
 	}
-	r.Method, r.Host, r.Target, r.User = at.get(methodField), at.get(hostField), at.get(pathField), at.get(userField)
-	if query := at.get(queryField); query != "" && !strings.Contains(r.Target, "?") {
-		r.Target += "?" + strings.TrimPrefix(query, "?")
+	i := slices.Index(a.fields, headerField(name))
+	if i >= 0 && a.values[i] != "" {
+		return a.values[i : i+1]
 	}
-	if strings.Contains(r.Host, "://") { // some logs have the host only within the URL
-		if u, err := url.Parse(r.Host); err == nil {
-			r.Host = u.Host
-		}
-	}
-
-	// Where a log has a list in place of the client, the last is the peer.
-	forwarded, chain := at.get(forwardedField), at.get(clientField)
-	if chain == "" {
-		forwarded, chain = "", forwarded
-	}
-	i := strings.LastIndexByte(chain, ',')
-	if r.Peer, at.hops = strings.TrimSpace(chain[i+1:]), at.hops[:0]; trusting {
-		at.hops = append(at.hops, forwarded, chain[:max(i, 0)])
-	}
-	if r.Peer == "" {
-		if r.Peer = rules.SharedKey; slices.Contains(at.fields, clientField) || slices.Contains(at.fields, forwardedField) {
-			r.Peer = "unknown"
-		}
+	// Logs seldom have this header, and nearly every OPTIONS request does.
+	if name == "Access-Control-Request-Method" && a.get(methodField) == http.MethodOptions {
+		return preflightMethod
 	}
 	return nil
 }

@@ -1,19 +1,23 @@
 // Package audit replays logged requests through the engine that production uses.
 //
-// Reading turns each request into a small event that points into a registry of
-// claims. Requests that share no key cannot affect each other, so the events are
-// dealt onto tapes, each in order of time, and the tapes are replayed on every core.
+// An audit has three steps:
+//
+//  1. Reading turns each request into a small event. What the request claims is stored once, in
+//     the registry, and the event refers to it.
+//  2. Partitioning sorts the events by time. Requests that share no key cannot affect each
+//     other, so they are divided into partitions, which are replayed on every core.
+//  3. Each answer that was asked for replays the partitions, and adds to the report.
 package audit
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"io"
-	"runtime"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/weir-go/weir"
 	"github.com/weir-go/weir/cmd/weir/internal/accesslog"
+	"github.com/weir-go/weir/cmd/weir/internal/extsort"
 	"github.com/weir-go/weir/rules"
 )
 
@@ -33,100 +37,83 @@ type Config struct {
 	Rules  *rules.Set
 	// ByKey counts the keys of the set's one rule as the clients, and not addresses.
 	ByKey bool
-	// ClientOptional has a log without clients count as one client.
+	// ClientOptional lets a log that names no clients count as one client.
 	ClientOptional bool
-	Cost           []string // the fields whose sum replaces the rules' costs
+	// Cost names the fields whose sum replaces the rules' costs.
+	Cost []string
 
-	// These two need a set of one rule.
+	// Suggest looks for the smallest limits that leave most clients untouched. It needs a set
+	// of one rule.
 	Suggest bool
-	Compare []weir.Limit // to try one at a time; one alone is tried under every algorithm
-	// Unset says that the rule's limits only stand in for the suggested ones.
-	Unset bool
+	// UseSuggested replays that rule with the suggested limits in place of its own.
+	UseSuggested bool
+	// Compare has limits to try one at a time. A single limit is tried under every algorithm.
+	// It needs a set of one rule.
+	Compare []weir.Limit
 
-	AllPeaks  bool      // as Report.WriteHTML needs
-	Decisions io.Writer // if set, takes a JSON line for each request
+	// AllPeaks measures the peak of every client, as Report.WriteHTML needs.
+	AllPeaks bool
+	// Decisions, if set, takes a JSON line for each request.
+	Decisions io.Writer
 	MaxMemory int64
 }
 
-// audit is one run.
+// These are the shares of MaxMemory. They are not all in use at once: the caches serve only while
+// logs are read, and the stores only afterwards.
+func (c *Config) registryBytes() int64 { return c.MaxMemory / 2 }
+func (c *Config) eventBytes() int64    { return c.MaxMemory / 6 }  // sorting takes as much again
+func (c *Config) cacheBytes() int64    { return c.MaxMemory / 12 } // for all readers together
+func (c *Config) storeBytes() int64    { return c.MaxMemory / 4 }  // for all replayers together
+
+func (c *Config) trustsProxies() bool { return len(c.Rules.TrustedProxies()) > 0 }
+
+// audit is one call of Run.
 type audit struct {
 	Config
 	registry *registry
-	tapes    []*tape
 	report   *Report
 
-	// Of all events. resolution divides every time.
-	first, last, resolution int64
+	// Reading sets these.
+	times             timeRange
+	hasClients        bool // some log names its clients
+	lacksClientHeader bool // proxies are trusted, but some log lacks the header that they write
 
-	hasClients bool // some log names them
-	blind      bool // proxies are trusted, and some log does not say for whom they spoke
+	// Partitioning sets these.
+	partitions     extsort.Partitions
+	partitionOfKey []extsort.PartitionID
 }
 
-// Run reads the logs and replays them in order of time, ties in file order.
+// Run reads the logs and replays them in order of time, and ties in the order of the files.
 func Run(ctx context.Context, config Config) (*Report, error) {
 	if config.MaxMemory == 0 {
 		config.MaxMemory = DefaultMaxMemory
 	}
-	a := &audit{Config: config, registry: newRegistry(config), report: &Report{}}
-	events := newCollector(config.MaxMemory)
-	defer events.close()
-	if err := a.read(ctx, events); err != nil {
-		return nil, err
+	a := &audit{
+		Config:   config,
+		registry: newRegistry(config.Rules, config.registryBytes()),
+		report:   &Report{},
+		times:    emptyTimeRange(),
 	}
-	a.first, a.last, a.resolution = events.first, events.last, events.resolution
+	sorter := extsort.New(config.eventBytes())
+	defer sorter.Close()
 
-	tapes := manyTapes
-	if config.Decisions != nil {
-		tapes = 1
-	}
-	var err error
-	if a.tapes, err = events.deal(ctx, a.registry.partition(tapes), tapes); err != nil {
+	if err := a.read(ctx, sorter); err != nil {
 		return nil, err
 	}
-	if err := a.answer(ctx); err != nil {
+	if err := a.partition(ctx, sorter); err != nil {
+		return nil, err
+	}
+	if err := a.computeAnswers(ctx); err != nil {
 		return nil, err
 	}
 	a.addNotes()
 	return a.report, nil
 }
 
-func (a *audit) answer(ctx context.Context) error {
-	if a.Suggest {
-		if err := a.suggest(ctx); err != nil {
-			return err
-		}
-		if a.Unset {
-			a.registry.plans[0].limits = a.report.Suggestions[1].Together.Limits
-		}
+// explainSpill tells the user what to do about a sorter's trouble with its temporary file.
+func explainSpill(err error) error {
+	if _, ok := errors.AsType[*extsort.SpillError](err); ok {
+		return fmt.Errorf("the log needs a temporary file: %w; set TMPDIR to a folder with room, or raise --max-memory", err)
 	}
-	if len(a.Compare) > 0 {
-		if err := a.compare(ctx); err != nil {
-			return err
-		}
-	}
-	return a.replayRules(ctx)
-}
-
-// manyTapes keeps the keys of each within a core's cache.
-const manyTapes = 64
-
-// parallel calls work for each item, on every core.
-func parallel[T any](ctx context.Context, items []T, work func(context.Context, T) error) error {
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(runtime.GOMAXPROCS(0))
-	for _, item := range items {
-		group.Go(func() error { return work(ctx, item) })
-	}
-	return group.Wait()
-}
-
-// shortest is the limit with the shortest period.
-func shortest(limits []weir.Limit) weir.Limit {
-	best := limits[0]
-	for _, l := range limits {
-		if l.Period() < best.Period() {
-			best = l
-		}
-	}
-	return best
+	return err
 }

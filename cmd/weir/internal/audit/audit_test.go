@@ -37,7 +37,7 @@ func traffic(n, clients int) []request {
 	return requests
 }
 
-// files deals requests at random over some CSV files.
+// files spreads requests at random over some CSV files.
 func files(requests []request, n int) []Input {
 	random, texts := rand.New(rand.NewPCG(1, 6)), slices.Repeat([][]byte{nil}, n)
 	for _, i := range random.Perm(len(requests)) {
@@ -153,7 +153,8 @@ func TestPeaksAreTrue(t *testing.T) {
 func TestSuggestionsAreTheSmallestAndKeepTheirPromise(t *testing.T) {
 	config := Config{Inputs: files(traffic(6000, 900), 1), Cost: []string{"cost"}, ByKey: true}
 	suggesting := config
-	suggesting.Suggest, suggesting.Unset = true, true
+	suggesting.Suggest = true
+	suggesting.UseSuggested = true
 	report := run(t, suggesting, "rules: [{name: default, limits: 1/s}]")
 	for _, s := range report.Suggestions {
 		mayTouch := int64(float64(report.Clients) * (100 - s.Untouched) / 100)

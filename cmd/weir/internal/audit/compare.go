@@ -2,13 +2,15 @@ package audit
 
 import (
 	"context"
-	"math/bits"
+	"fmt"
+	"io"
 	"sync/atomic"
 
 	"github.com/dustin/go-humanize"
 
 	"github.com/weir-go/weir"
 	"github.com/weir-go/weir/cmd/weir/internal/explain"
+	"github.com/weir-go/weir/cmd/weir/internal/extsort"
 )
 
 // Comparison is one limit on its own.
@@ -23,73 +25,138 @@ type Comparison struct {
 	MostBytes  int64 `json:"most_bytes_per_key"`
 }
 
-// underEveryAlgorithm keeps a limit's rate and, for the buckets, its burst.
-func underEveryAlgorithm(l weir.Limit) []weir.Limit {
-	count, period := l.Count(), l.Period()
-	fixed := weir.FixedWindow(count, period)
-	if l.Algorithm() == weir.AlgorithmFixedWindow {
-		fixed = l // which may follow a calendar
+// compareAnswer tries several limits one at a time, or one limit under every algorithm.
+type compareAnswer struct{}
+
+func (compareAnswer) wanted(c *Config) bool { return len(c.Compare) > 0 }
+
+func (compareAnswer) limits(a *audit) []weir.Limit {
+	var limits []weir.Limit
+	for _, c := range a.report.Comparison {
+		limits = append(limits, c.Limits...)
 	}
-	return []weir.Limit{
-		weir.SlidingLog(count, period), weir.SlidingWindow(count, period), weir.SlidingCounter(count, period), fixed,
-		weir.TokenBucket(count, period).WithBurst(l.Burst()), weir.LeakyBucket(count, period).WithBurst(l.Burst()),
-	}
+	return limits
 }
 
-func (a *audit) compare(ctx context.Context) error {
+func (compareAnswer) compute(ctx context.Context, a *audit) error {
 	limits := a.Compare
 	if len(limits) == 1 {
 		limits = underEveryAlgorithm(limits[0])
 	}
-	exact := map[weir.Limit][]bitset{} // by tape
+	// Limits of the same count and period share an exact log, which is replayed only once.
+	exactLogs := map[weir.Limit]*exactLog{}
 	for _, limit := range limits {
-		log := weir.SlidingLog(limit.Count(), limit.Period())
-		if exact[log] == nil {
-			exact[log] = make([]bitset, manyTapes)
+		exact := weir.SlidingLog(limit.Count(), limit.Period())
+		if exactLogs[exact] == nil {
+			exactLogs[exact] = &exactLog{limit: exact, run: a.newTrialRun(exact)}
 		}
-		var disagreements atomic.Int64
-		bursts := newPeaks(a, []window{{length: limit.Period()}})
-		trial, err := a.try(ctx, []weir.Limit{limit}, nil, func(ctx context.Context, t *tape, allowed bitset) (err error) {
-			reference := &exact[log][t.number]
-			if limit == log {
-				*reference = allowed
-			} else if *reference == nil {
-				if *reference, _, err = a.newPlayer(log).verdicts(ctx, t, nil); err != nil {
-					return err
-				}
-			}
-			for i, word := range allowed {
-				disagreements.Add(int64(bits.OnesCount64(word ^ (*reference)[i])))
-			}
-			return bursts.measure(ctx, t, allowed)
-		})
+		comparison, err := a.compare(ctx, limit, exactLogs[exact])
 		if err != nil {
 			return err
 		}
-		c := Comparison{Trial: trial, Disagreements: disagreements.Load()}
-		for _, s := range bursts.of {
-			c.WorstBurst = max(c.WorstBurst, s.peak)
-		}
-		c.LeastBytes, c.MostBytes = limit.BytesPerKey()
-		a.report.Comparison = append(a.report.Comparison, c)
+		a.report.Comparison = append(a.report.Comparison, comparison)
 	}
 	return nil
+}
+
+// underEveryAlgorithm keeps a limit's rate and, for the buckets, its burst.
+func underEveryAlgorithm(l weir.Limit) []weir.Limit {
+	count := l.Count()
+	period := l.Period()
+	fixed := weir.FixedWindow(count, period)
+	if l.Algorithm() == weir.AlgorithmFixedWindow {
+		fixed = l // It may follow a calendar, which its period does not show.
+	}
+	return []weir.Limit{
+		weir.SlidingLog(count, period),
+		weir.SlidingWindow(count, period),
+		weir.SlidingCounter(count, period),
+		fixed,
+		weir.TokenBucket(count, period).WithBurst(l.Burst()),
+		weir.LeakyBucket(count, period).WithBurst(l.Burst()),
+	}
+}
+
+// exactLog is the trial of a sliding log, against which other limits are judged.
+type exactLog struct {
+	limit   weir.Limit
+	run     *trialRun
+	allowed [extsort.MaxPartitions]bitset // nil for a partition that is still to be replayed
+}
+
+// replay is trialRun.replay, but does the work only once for each partition.
+func (l *exactLog) replay(ctx context.Context, p *extsort.Partition) (bitset, error) {
+	if l.allowed[p.ID] != nil {
+		return l.allowed[p.ID], nil
+	}
+	allowed, err := l.run.replay(ctx, p)
+	l.allowed[p.ID] = allowed
+	return allowed, err
+}
+
+func (a *audit) compare(ctx context.Context, limit weir.Limit, exact *exactLog) (Comparison, error) {
+	run := exact.run
+	replay := exact.replay
+	if limit != exact.limit {
+		run = a.newTrialRun(limit)
+		replay = run.replay
+	}
+
+	var disagreements atomic.Int64
+	bursts := a.newPeakMeter(window{length: limit.Period()})
+	err := a.partitions.Each(ctx, func(ctx context.Context, p *extsort.Partition) error {
+		allowed, err := replay(ctx, p)
+		if err != nil {
+			return err
+		}
+		allowedByExact, err := exact.replay(ctx, p)
+		if err != nil {
+			return err
+		}
+		disagreements.Add(allowed.differences(allowedByExact))
+		return bursts.measureOnly(ctx, p, allowed)
+	})
+	if err != nil {
+		return Comparison{}, err
+	}
+	c := Comparison{Trial: run.result(), WorstBurst: bursts.highest(), Disagreements: disagreements.Load()}
+	c.LeastBytes, c.MostBytes = limit.BytesPerKey()
+	return c, nil
+}
+
+func (compareAnswer) writeText(w io.Writer, r *Report) {
+	r.writeHeading(w, "")
+	fmt.Fprintln(w)
+	writeTable(w, "", r.ComparisonTable())
 }
 
 // ComparisonTable starts with its headings.
 func (r *Report) ComparisonTable() [][]string {
 	rows := [][]string{{"Limit", "allowed", "refused", "clients affected", "worst burst in a period", "unlike the exact log", "bytes a key"}}
 	for _, c := range r.Comparison {
-		limit, size := c.Limits[0], humanize.Comma(c.LeastBytes)
+		size := humanize.Comma(c.LeastBytes)
 		if c.MostBytes > c.LeastBytes {
 			size += " to " + humanize.Comma(c.MostBytes)
 		}
-		name := limit.String()
-		if a := limit.Algorithm(); a == weir.AlgorithmSlidingWindow || a == weir.AlgorithmTokenBucket && limit.Count() > 0 { // the text leaves these out
-			name += " " + string(a)
-		}
-		rows = append(rows, []string{name, humanize.Comma(c.Allowed), humanize.Comma(c.Refused), humanize.Comma(c.ClientsAffected),
-			humanize.Comma(c.WorstBurst), explain.Percent(c.Disagreements, r.Requests), size})
+		rows = append(rows, []string{
+			withAlgorithm(c.Limits[0]),
+			humanize.Comma(c.Allowed),
+			humanize.Comma(c.Refused),
+			humanize.Comma(c.ClientsAffected),
+			humanize.Comma(c.WorstBurst),
+			explain.Percent(c.Disagreements, r.Requests),
+			size,
+		})
 	}
 	return rows
+}
+
+// withAlgorithm is a limit's text, with the algorithm added where the text only implies it.
+func withAlgorithm(l weir.Limit) string {
+	isDefault := l.Algorithm() == weir.AlgorithmSlidingWindow
+	impliedByBurst := l.Algorithm() == weir.AlgorithmTokenBucket && l.Count() > 0
+	if isDefault || impliedByBurst {
+		return l.String() + " " + string(l.Algorithm())
+	}
+	return l.String()
 }

@@ -1,47 +1,81 @@
 package audit
 
 import (
-	"cmp"
-	"encoding/binary"
+	"math"
+	"time"
+
+	"github.com/weir-go/weir/cmd/weir/internal/extsort"
 )
 
-// event is one request.
-type event struct {
-	time    int64
-	place   uint64 // file, line, and the cost's high bits
-	route   uint32
-	costLow uint32
-}
+// event is one request, packed into a record that sorts by time, then file, then line:
+//
+//	Key       the time, in Unix nanoseconds
+//	Position  the file (16 bits), the line (37 bits), and the high 11 bits of the cost
+//	Group     the claim set
+//	Value     the low 32 bits of the cost
+type event extsort.Record
 
 const (
-	eventBytes = 24
-
-	costHighBits = 11 // costs stay below 2^43
+	costLowBits  = 32
+	costHighBits = 11 // Costs stay below 2^43.
 	lineBits     = 37
 	maxFiles     = 1 << (64 - lineBits - costHighBits)
 )
 
-func newEvent(time int64, file int, line int64, route uint32, cost int64) event {
-	return event{time, (uint64(file)<<lineBits|uint64(line))<<costHighBits | uint64(cost>>32), route, uint32(cost)}
-}
-
-func (e *event) file() int   { return int(e.place >> (lineBits + costHighBits)) }
-func (e *event) line() int64 { return int64(e.place >> costHighBits & (1<<lineBits - 1)) }
-func (e *event) cost() int64 { return int64(e.place&(1<<costHighBits-1))<<32 | int64(e.costLow) }
-
-// compareEvents is the order of replay.
-func compareEvents(a, b event) int {
-	if a.time != b.time {
-		return cmp.Compare(a.time, b.time)
+func newEvent(time int64, file int, line int64, claims claimSetID, cost int64) event {
+	fileAndLine := uint64(file)<<lineBits | uint64(line)
+	return event{
+		Key:      time,
+		Position: fileAndLine<<costHighBits | uint64(cost>>costLowBits),
+		Group:    uint32(claims),
+		Value:    uint32(cost),
 	}
-	return cmp.Compare(a.place, b.place)
 }
 
-func (e *event) append(b []byte) []byte {
-	b = binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(b, uint64(e.time)), e.place)
-	return binary.LittleEndian.AppendUint32(binary.LittleEndian.AppendUint32(b, e.route), e.costLow)
+// peekEvent is the cursor's next event, or nil.
+func peekEvent(cursor *extsort.Cursor) *event { return (*event)(cursor.Peek()) }
+
+func (e *event) time() int64          { return e.Key }
+func (e *event) claimSet() claimSetID { return claimSetID(e.Group) }
+func (e *event) file() int            { return int(e.Position >> (lineBits + costHighBits)) }
+func (e *event) line() int64          { return int64(e.Position>>costHighBits) & (1<<lineBits - 1) }
+
+// cost is the sum of the fields in Config.Cost.
+func (e *event) cost() int64 {
+	high := int64(e.Position) & (1<<costHighBits - 1)
+	return high<<costLowBits | int64(e.Value)
 }
 
-func decodeEvent(b []byte) event {
-	return event{int64(binary.LittleEndian.Uint64(b)), binary.LittleEndian.Uint64(b[8:]), binary.LittleEndian.Uint32(b[16:]), binary.LittleEndian.Uint32(b[20:])}
+// before is the order of replay.
+func (e *event) before(other *event) bool {
+	return extsort.Compare(extsort.Record(*e), extsort.Record(*other)) < 0
 }
+
+// timeRange describes the times of some events, in Unix nanoseconds.
+type timeRange struct {
+	first, last int64
+	resolution  int64 // the longest step that divides a second and every time
+}
+
+func emptyTimeRange() timeRange {
+	return timeRange{first: math.MaxInt64, resolution: int64(time.Second)}
+}
+
+func (r *timeRange) include(t int64) {
+	r.merge(timeRange{first: t, last: t, resolution: t})
+}
+
+func (r *timeRange) merge(other timeRange) {
+	r.first = min(r.first, other.first)
+	r.last = max(r.last, other.last)
+	r.resolution = gcd(other.resolution, r.resolution)
+}
+
+func gcd(a, b int64) int64 {
+	for b != 0 {
+		a, b = b, a%b
+	}
+	return a
+}
+
+func utc(nanos int64) time.Time { return time.Unix(0, nanos).UTC() }

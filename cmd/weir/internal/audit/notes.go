@@ -10,45 +10,66 @@ import (
 
 // addNotes says where the log cannot give a sure answer.
 func (a *audit) addNotes() {
+	const year = 365 * 24 * time.Hour
 	r := a.report
-	note := func(format string, args ...any) {
-		if text := fmt.Sprintf(format, args...); !slices.Contains(r.Notes, text) {
-			r.Notes = append(r.Notes, text)
-		}
+	if a.times.last < int64(year) && a.Log.TimeFormat == "" {
+		r.addNote("The times are small numbers, and were read as seconds. If they are not, say so with --time-format.")
 	}
-	if a.last < int64(365*24*time.Hour) && a.Log.TimeFormat == "" {
-		note("The times are small numbers, and were read as seconds. If they are not, say so with --time-format.")
+	if !a.hasClients && a.ClientOptional && slices.Contains(requiredFields(a.registry.rules[0]), clientField) {
+		r.addNote("No column names the client, so all requests share one limit. If one does, name it with --field client=NAME.")
 	}
-	if !a.hasClients && a.ClientOptional && slices.Contains(needs(a.registry.rules[0]), clientField) {
-		note("No column names the client, so all requests share one limit. If one does, name it with --field client=NAME.")
+	if a.lacksClientHeader {
+		r.addNote(fmt.Sprintf("Proxies are trusted, but a log has no %s, so its clients are taken as they stand.", a.Rules.ClientHeader()))
 	}
-	if a.blind {
-		note("Proxies are trusted, but a log has no %s, so its clients are taken as they stand.", a.Rules.ClientHeader())
+	if !a.Suggest { // Suggested counts allow for the rounding.
+		a.noteRounding()
 	}
+	a.noteCoarseTimes()
+}
 
-	var coarse []weir.Limit
-	check := func(l weir.Limit, refused int64) {
-		// What matters to a bucket is the time that it takes to fill.
-		if span := float64(l.Period()) * float64(l.Burst()) / float64(l.Count()); span < 10*float64(a.resolution) && !slices.Contains(coarse, l) {
-			coarse = append(coarse, l)
+// noteRounding names each limit that rounds the log's times, in a rule that has refused a request.
+func (a *audit) noteRounding() {
+	for _, limiter := range a.registry.limiters {
+		if a.report.Rules[limiter.rule].Refused == 0 {
+			continue
 		}
-		if refused > 0 && a.resolution%int64(l.Grain()) != 0 && r.Suggestions == nil {
-			note("%v returns quota up to %v late, which may account for some refusals. Add sliding-log to it for the exact count.", l, l.Grain())
+		for _, limit := range limiter.limits {
+			if a.times.resolution%int64(limit.Grain()) == 0 {
+				continue
+			}
+			a.report.addNote(fmt.Sprintf(
+				"%v returns quota up to %v late, which may account for some refusals. Add sliding-log to it for the exact count.",
+				limit, limit.Grain()))
 		}
 	}
-	for _, plan := range a.registry.plans {
-		for _, l := range plan.limits {
-			check(l, r.Rules[plan.rule].Refused)
+}
+
+// noteCoarseTimes names one limit that is too short for the log's times. It looks at the answers
+// from the last, so that a limit of the rules is preferred.
+func (a *audit) noteCoarseTimes() {
+	step := time.Duration(a.times.resolution)
+	for _, answer := range slices.Backward(a.report.answers) {
+		for _, limit := range answer.limits(a) {
+			if !tooCoarse(step, limit) {
+				continue
+			}
+			a.report.addNote(fmt.Sprintf(
+				"The times are in steps of %v, too coarse for %v: requests within a step look simultaneous, so live traffic may fare better or worse.",
+				step, limit))
+			return
 		}
 	}
-	for _, c := range r.Comparison {
-		check(c.Limits[0], 0)
-	}
-	for _, s := range r.Suggestions {
-		check(s.Alone[0].Limits[0], 0)
-	}
-	if len(coarse) > 0 {
-		note("The times are in steps of %v, too coarse for %v: requests within a step look simultaneous, so live traffic may fare better or worse.",
-			time.Duration(a.resolution), coarse[0])
+}
+
+// tooCoarse reports whether a limit gives back its whole burst in under ten steps. For a window
+// that time is its period, and for a bucket it is the time that the bucket takes to fill.
+func tooCoarse(step time.Duration, l weir.Limit) bool {
+	refill := float64(l.Period()) * float64(l.Burst()) / float64(l.Count())
+	return refill < 10*float64(step)
+}
+
+func (r *Report) addNote(note string) {
+	if !slices.Contains(r.Notes, note) {
+		r.Notes = append(r.Notes, note)
 	}
 }

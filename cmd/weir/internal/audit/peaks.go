@@ -7,101 +7,150 @@ import (
 	"time"
 
 	"github.com/weir-go/weir"
-	"github.com/weir-go/weir/internal/engine/algorithm"
+	"github.com/weir-go/weir/cmd/weir/internal/extsort"
+	"github.com/weir-go/weir/internal/algorithm"
 )
 
-// window is a span of time that slides over a subject's requests.
+// window is a span of time that slides over a key's requests.
 type window struct {
-	length time.Duration
-	coarse bool // with times rounded up, as a sliding-window of a large count rounds them
+	length  time.Duration
+	rounded bool // times are rounded up, as a sliding-window with a large count rounds them
 }
 
-// peaks finds the most cost that each subject had within its rule's window.
-type peaks struct {
-	*audit
+// peakMeter finds each key's peak, which is the most cost that it had within its rule's window.
+// Different partitions may be measured at once, and each only once.
+type peakMeter struct {
+	audit    *audit
 	windows  []window // by rule
-	distinct []window
-	of       []struct{ sum, peak int64 } // by subject
+	distinct []window // each of the windows once
+	keys     []keyPeak
 }
 
-func newPeaks(a *audit, windows []window) *peaks {
-	p := &peaks{audit: a, windows: windows, of: make([]struct{ sum, peak int64 }, len(a.registry.subjects))}
+type keyPeak struct {
+	inWindow int64 // the cost that is in the window now
+	peak     int64
+}
+
+func (a *audit) newPeakMeter(windows ...window) *peakMeter {
+	m := &peakMeter{audit: a, windows: windows, keys: make([]keyPeak, len(a.registry.keys))}
 	for _, w := range windows {
-		if !slices.Contains(p.distinct, w) {
-			p.distinct = append(p.distinct, w)
+		if !slices.Contains(m.distinct, w) {
+			m.distinct = append(m.distinct, w)
 		}
 	}
-	return p
+	return m
 }
 
-// rulePeaks measures each rule over its shortest period: for all subjects if the
-// config asks, and otherwise on the tapes of the given ones.
-func (a *audit) rulePeaks(ctx context.Context, subjects []uint32) (*peaks, error) {
+// measureRulePeaks measures each rule over its shortest period. Unless all peaks are wanted, it
+// reads only the partitions that have one of the given keys.
+func (a *audit) measureRulePeaks(ctx context.Context, keys []keyID) (*peakMeter, error) {
 	windows := make([]window, len(a.registry.rules))
-	for i := range windows {
-		windows[i] = window{length: shortest(a.registry.limitsOf(i)).Period()}
+	for rule := range windows {
+		windows[rule].length = shortestLimit(a.registry.ownLimiter(rule).limits).Period()
 	}
-	p := newPeaks(a, windows)
-	return p, parallel(ctx, a.tapes, func(ctx context.Context, t *tape) error {
-		if !a.AllPeaks && !slices.ContainsFunc(subjects, func(s uint32) bool { return a.registry.tapeOf[s] == t.number }) {
+	var hasKey [extsort.MaxPartitions]bool
+	for _, key := range keys {
+		hasKey[a.partitionOfKey[key]] = true
+	}
+
+	meter := a.newPeakMeter(windows...)
+	err := a.partitions.Each(ctx, func(ctx context.Context, p *extsort.Partition) error {
+		if !a.AllPeaks && !hasKey[p.ID] {
 			return nil
 		}
-		return p.measure(ctx, t, nil)
+		return meter.measure(ctx, p)
 	})
+	return meter, err
 }
 
-// measure counts a tape's events or, given a set, those in it. A second cursor
-// trails the first by one window, so even a month's takes no memory.
-func (p *peaks) measure(ctx context.Context, t *tape, only bitset) error {
-	for _, w := range p.distinct {
-		params := algorithm.NewLog(weir.MaxCount, w.length, w.coarse)
-		head, tail := t.cursor(ctx), t.cursor(ctx)
-		for i, left := 0, 0; head.peek() != nil; i++ {
-			e := head.peek()
-			for old := tail.peek(); old != nil && params.ExpiryOf(old.time) <= e.time; old = tail.peek() {
-				if only == nil || only.has(left) {
-					p.count(old, w, -1)
-				}
-				tail.skip()
-				left++
-			}
-			if only == nil || only.has(i) {
-				p.count(e, w, 1)
-			}
-			head.skip()
-		}
-		if err := cmp.Or(head.err, tail.err); err != nil {
+// shortestLimit is the first of the limits with the shortest period.
+func shortestLimit(limits []weir.Limit) weir.Limit {
+	return slices.MinFunc(limits, func(a, b weir.Limit) int { return cmp.Compare(a.Period(), b.Period()) })
+}
+
+// measure counts every event of a partition.
+func (m *peakMeter) measure(ctx context.Context, p *extsort.Partition) error {
+	return m.measureOnly(ctx, p, nil)
+}
+
+// measureOnly counts the events whose indexes are in the set, or all if it is nil.
+func (m *peakMeter) measureOnly(ctx context.Context, p *extsort.Partition, only bitset) error {
+	for _, w := range m.distinct {
+		if err := m.slide(ctx, p, w, only); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (p *peaks) count(e *event, w window, sign int64) {
-	claims := p.registry.claimsOf(e.route)
+// slide moves one window over a partition. The head cursor reads events as they enter the window,
+// and the tail reads them again as they leave, so even a month's window takes no memory.
+func (m *peakMeter) slide(ctx context.Context, p *extsort.Partition, w window, only bitset) error {
+	log := algorithm.NewLog(weir.MaxCount, w.length, w.rounded)
+	head := p.Cursor(ctx)
+	tail := p.Cursor(ctx)
+	var headIndex, tailIndex uint
+	for entering := peekEvent(head); entering != nil; entering = peekEvent(head) {
+		for {
+			leaving := peekEvent(tail)
+			if leaving == nil || log.ExpiryOf(leaving.time()) > entering.time() {
+				break
+			}
+			if only == nil || only.has(tailIndex) {
+				m.count(leaving, w, -1)
+			}
+			tail.Advance()
+			tailIndex++
+		}
+		if only == nil || only.has(headIndex) {
+			m.count(entering, w, +1)
+		}
+		head.Advance()
+		headIndex++
+	}
+	return cmp.Or(head.Err(), tail.Err())
+}
+
+// count adds an event's cost, times sign, to each of its keys whose rule has the window w.
+func (m *peakMeter) count(e *event, w window, sign int64) {
+	registry := m.audit.registry
+	claims := registry.claimsOf(e.claimSet())
 	for i := range claims {
-		if c := &claims[i]; len(p.distinct) == 1 || p.windows[p.registry.plans[c.plan].rule] == w {
-			s := &p.of[c.subject]
-			s.sum += sign * p.costOf(e, c)
-			s.peak = max(s.peak, s.sum)
+		c := &claims[i]
+		if len(m.distinct) > 1 && m.windows[registry.ruleOf(c)] != w {
+			continue
 		}
+		key := &m.keys[c.key]
+		key.inWindow += sign * m.audit.costOf(e, c)
+		key.peak = max(key.peak, key.inWindow)
 	}
 }
 
-// above is the subjects whose peak is more than count.
-func (p *peaks) above(count int64) bitset {
-	subjects := newBitset(len(p.of))
-	for i, s := range p.of {
-		if s.peak > count {
-			subjects.set(i)
-		}
+func (m *peakMeter) highest() int64 {
+	var highest int64
+	for _, key := range m.keys {
+		highest = max(highest, key.peak)
 	}
-	return subjects
+	return highest
 }
 
-// bitset holds positions on a tape, or subjects.
-type bitset []uint64
+// sorted is the peaks of all keys, from the lowest.
+func (m *peakMeter) sorted() []int64 {
+	peaks := make([]int64, len(m.keys))
+	for id, key := range m.keys {
+		peaks[id] = key.peak
+	}
+	slices.Sort(peaks)
+	return peaks
+}
 
-func newBitset(n int) bitset    { return make(bitset, n/64+1) }
-func (b bitset) set(i int)      { b[i/64] |= 1 << (i % 64) }
-func (b bitset) has(i int) bool { return b[i/64]&(1<<(i%64)) != 0 }
+// keysAbove is the keys whose peak is more than count.
+func (m *peakMeter) keysAbove(count int64) bitset {
+	keys := newBitset(len(m.keys))
+	for id, key := range m.keys {
+		if key.peak > count {
+			keys.add(uint(id))
+		}
+	}
+	return keys
+}

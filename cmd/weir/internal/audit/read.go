@@ -2,183 +2,157 @@ package audit
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"runtime"
 	"slices"
 
-	"github.com/zeebo/xxh3"
-
-	"github.com/weir-go/weir"
 	"github.com/weir-go/weir/cmd/weir/internal/accesslog"
-	"github.com/weir-go/weir/internal/engine/algorithm"
-	"github.com/weir-go/weir/rules"
+	"github.com/weir-go/weir/cmd/weir/internal/extsort"
+	"github.com/weir-go/weir/internal/algorithm"
 )
 
-func (a *audit) read(ctx context.Context, events *collector) error {
+// read gives the sorter an event for each request of each input.
+func (a *audit) read(ctx context.Context, sorter *extsort.Sorter) error {
 	if len(a.Inputs) > maxFiles {
 		return fmt.Errorf("there are %d files, and the most is %d; join some", len(a.Inputs), maxFiles)
 	}
-	var readers []*reader // kept from file to file, for what they remember
+	readers := &readerPool{audit: a, sorter: sorter}
 	for file, input := range a.Inputs {
-		format, tally, err := a.readFile(ctx, file, events, &readers)
-		if err == nil {
-			err = a.report.count(input.Name, format, tally)
+		err := a.readFile(ctx, file, readers)
+		if errors.Is(err, accesslog.ErrEmpty) && len(a.Inputs) > 1 {
+			continue // Rotation leaves empty files among the others.
 		}
-		// Rotation leaves empty files among the others.
-		if err != nil && (!errors.Is(err, accesslog.ErrEmpty) || len(a.Inputs) == 1) {
+		if err != nil {
 			return fmt.Errorf("%s: %w", input.Name, err)
 		}
 	}
 	if a.report.Requests == 0 {
 		return errors.New("no request found; give a log that has at least one")
 	}
+	for _, r := range readers.all {
+		a.times.merge(r.times)
+	}
 	return nil
 }
 
-func (a *audit) readFile(ctx context.Context, file int, events *collector, readers *[]*reader) (format string, tally accesslog.Tally, err error) {
+func (a *audit) readFile(ctx context.Context, file int, readers *readerPool) error {
 	input, err := a.Inputs[file].Open()
 	if err != nil {
-		return "", tally, err
+		return err
 	}
 	defer input.Close()
 	log, err := accesslog.Open(input, a.Log)
 	if err != nil {
-		return "", tally, err
+		return err
 	}
 	fields, err := a.chooseFields(log)
 	if err != nil {
-		return "", tally, err
+		return err
 	}
-	wanted := slices.Clone(fields)
+	fieldsAndCosts := slices.Clone(fields)
 	for _, name := range a.Cost {
-		wanted = append(wanted, accesslog.Field{Role: accesslog.Named, Name: name})
+		fieldsAndCosts = append(fieldsAndCosts, namedField(name))
 	}
 
-	used := 0
-	tally, err = log.Read(ctx, wanted, func() accesslog.Sink {
-		if used == len(*readers) {
-			*readers = append(*readers, a.newReader(events))
-		}
-		r := (*readers)[used]
-		used++
-		r.begin(file, fields)
-		return r.take
+	tally, err := log.Read(ctx, fieldsAndCosts, func() accesslog.Sink {
+		r := readers.acquire()
+		r.startFile(file, fields)
+		return r.addRecord
 	})
-	for _, r := range (*readers)[:used] {
-		if err == nil {
-			err = r.endBlock()
+	if err != nil {
+		return err
+	}
+	if err := readers.releaseAll(); err != nil {
+		return err
+	}
+	a.report.addFile(a.Inputs[file].Name, log.Format(), tally)
+	return checkMostlyReadable(log.Format(), tally)
+}
+
+// readerPool keeps readers from one file to the next, because their caches stay useful.
+type readerPool struct {
+	audit  *audit
+	sorter *extsort.Sorter
+	all    []*reader
+	inUse  int
+}
+
+func (p *readerPool) acquire() *reader {
+	if p.inUse == len(p.all) {
+		p.all = append(p.all, &reader{sorter: p.sorter, resolver: newResolver(p.audit), times: emptyTimeRange()})
+	}
+	r := p.all[p.inUse]
+	p.inUse++
+	return r
+}
+
+// releaseAll passes on the events that the readers still hold at the end of a file.
+func (p *readerPool) releaseAll() error {
+	for _, r := range p.all[:p.inUse] {
+		if err := r.flush(); err != nil {
+			return err
 		}
 	}
-	return log.Format(), tally, err
+	p.inUse = 0
+	return nil
 }
 
 // reader turns one goroutine's records into events.
 type reader struct {
-	*audit
-	events *collector
+	sorter   *extsort.Sorter
+	resolver *resolver
+	times    timeRange // of the events that it has flushed
+
 	file   int
-	run    int64
-	block  []event
+	fields int // how many of a record's values are attributes; the rest are costs
 
-	attributes attributes
-	request    rules.Request
-	trusting   bool
-	claims     []weir.Claim
-	text       []byte
-
-	// routes remembers by the hash of a record's values where those repeat, and
-	// otherwise, as with paths, by the hash of its claims.
-	routes     memo
-	byValues   bool
-	mostRoutes int
+	// A block has the events of one chunk only, so that the sorter can put the blocks of all
+	// readers back in the order of the file.
+	block []extsort.Record
+	chunk int64
 }
 
-func (a *audit) newReader(events *collector) *reader {
-	r := &reader{audit: a, events: events, trusting: len(a.Rules.TrustedProxies()) > 0,
-		mostRoutes: int(a.MaxMemory/12/memoBytes) / runtime.GOMAXPROCS(0)}
-	r.request.Header, r.request.Field = &r.attributes, r.attributes.named
-	return r
+func (r *reader) startFile(file int, fields []accesslog.Field) {
+	r.file = file
+	r.fields = len(fields)
+	r.resolver.setFields(fields)
 }
 
-func (r *reader) begin(file int, fields []accesslog.Field) {
-	if !slices.Equal(fields, r.attributes.fields) {
-		r.routes.clear()
-	}
-	r.file, r.attributes.fields, r.byValues = file, fields, !slices.Contains(fields, pathField)
-}
-
-func (r *reader) take(record *accesslog.Record) error {
-	values := record.Values[:len(r.attributes.fields)]
+// addRecord is an accesslog.Sink.
+func (r *reader) addRecord(record *accesslog.Record) error {
 	var cost int64
-	for _, value := range record.Values[len(values):] {
+	for _, value := range record.Values[r.fields:] {
 		part, err := parseCost(value)
 		if err != nil {
 			return err
 		}
 		cost = min(cost+part, algorithm.MaxUsed)
 	}
-	route, err := r.route(values)
-	if err == nil && (record.Run != r.run || len(r.block) == blockEvents) {
-		r.run, err = record.Run, r.endBlock()
+	claims, err := r.resolver.resolve(record.Values[:r.fields])
+	if err != nil {
+		return err
 	}
-	r.block = append(r.block, newEvent(record.Time, r.file, record.Line, route, cost))
-	return err
+	if record.Chunk != r.chunk || len(r.block) == extsort.BlockRecords {
+		r.chunk = record.Chunk
+		if err := r.flush(); err != nil {
+			return err
+		}
+	}
+	r.block = append(r.block, extsort.Record(newEvent(record.Time, r.file, record.Line, claims, cost)))
+	return nil
 }
 
-func (r *reader) endBlock() error {
-	if len(r.block) == 0 {
-		return nil
+// flush gives the sorter a copy of the block, which takes no more memory than its events need.
+func (r *reader) flush() error {
+	previous := int64(-1)
+	for i := range r.block {
+		t := (*event)(&r.block[i]).time()
+		if t != previous { // Neighbours often share a time, and including one costs a division.
+			r.times.include(t)
+		}
+		previous = t
 	}
 	block := slices.Clone(r.block)
 	r.block = r.block[:0]
-	return r.events.add(block)
-}
-
-func appendText[T string | []byte](b []byte, text T) []byte {
-	return append(binary.LittleEndian.AppendUint32(b, uint32(len(text))), text...)
-}
-
-func (r *reader) route(values [][]byte) (uint32, error) {
-	var hash xxh3.Uint128
-	if r.byValues {
-		if len(values) == 1 {
-			hash = xxh3.Hash128(values[0])
-		} else {
-			r.text = r.text[:0]
-			for _, value := range values {
-				r.text = appendText(r.text, value)
-			}
-			hash = xxh3.Hash128(r.text)
-		}
-		if route, ok := r.routes.get(hash); ok {
-			return route, nil
-		}
-	}
-
-	if err := r.attributes.fill(&r.request, values, r.trusting); err != nil {
-		return 0, err
-	}
-	r.claims, r.text = r.Rules.Claims(r.claims[:0], &r.request), r.text[:0]
-	for _, c := range r.claims {
-		r.text = binary.AppendVarint(binary.AppendVarint(appendText(r.text, c.Key), int64(r.registry.planOf[c.Limiter])), c.Cost)
-	}
-	claimed, client := len(r.text), ""
-	if !r.ByKey {
-		client = r.Rules.ClientKey(r.request.Peer, r.attributes.Values(r.Rules.ClientHeader()))
-	}
-	if !r.byValues {
-		r.text = appendText(r.text, client)
-		hash = xxh3.Hash128(r.text)
-		if route, ok := r.routes.get(hash); ok {
-			return route, nil
-		}
-	}
-	route, err := r.registry.route(xxh3.Hash128(r.text[:claimed]), client, r.claims)
-	if r.routes.len >= r.mostRoutes {
-		r.routes.clear()
-	}
-	r.routes.put(hash, route)
-	return route, err
+	return explainSpill(r.sorter.Add(block))
 }

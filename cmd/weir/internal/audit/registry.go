@@ -12,151 +12,177 @@ import (
 	"github.com/weir-go/weir/rules"
 )
 
-// registry holds each distinct thing once, so that an event is small.
-type registry struct {
-	// A plan is one of the set's limiters: a rule's own, or an override's.
-	plans  []plan
-	planOf map[*weir.Limiter]int32
-	rules  []*rules.Rule
+// These index the registry's tables.
+type (
+	limiterID  int32
+	keyID      uint32
+	claimSetID uint32
+)
 
-	mu       sync.Mutex
-	subjects []subject
-	routes   []route
-	claims   []claim
-	clients  int64
-	known    memo // subjects, routes and clients, by hashes under different seeds
-
-	bytes, mostBytes int64
-
-	tapeOf []uint8 // by subject
-}
-
-type plan struct {
-	rule   int
+// limiterSpec describes one limiter of the rule set, which is a rule's own or an override's.
+// Each replayer makes the limiter again from this, on a store of its own.
+type limiterSpec struct {
+	rule   int // an index into registry.rules
 	limits []weir.Limit
 }
 
-// subject is one key of one rule.
-type subject struct {
-	key  string
-	plan int32
+// ruleKey is one key under one rule, and so the owner of one quota. The same address under two
+// rules is two ruleKeys.
+type ruleKey struct {
+	text string
+	rule int
 }
 
-// route is what a request claims: claims[first:][:count].
-type route struct {
-	first, count uint32
-}
-
+// claim is a weir.Claim that refers to the registry's tables.
 type claim struct {
-	subject uint32
-	plan    int32 // its subject's, unless an override for a range splits the subject's /56
+	key keyID
+	// The limiter does not follow from the key: an override for a range of addresses may
+	// cover only a part of the /56 that makes an IPv6 key.
+	limiter limiterID
 	cost    int64
 }
 
-func newRegistry(config Config) *registry {
-	r := &registry{rules: config.Rules.Rules(), planOf: map[*weir.Limiter]int32{}, mostBytes: config.MaxMemory / 2}
+// claimSet is all that one request claims, as a range of registry.claims. It has a claim for
+// each rule that the request meets, so it may be empty.
+type claimSet struct {
+	start, len uint32
+}
+
+// registry stores each distinct key and claim set once, so that an event needs only the ID of
+// its claim set:
+//
+//	event → claimSet → claim → ruleKey     → rule
+//	                         → limiterSpec → rule
+//
+// It has two states. While it is open, any goroutine may call register, and the tables below mu
+// are read only under mu. Once it is sealed nothing is added, and they are read without the lock.
+// In both, the tables only grow, so an ID stays valid.
+type registry struct {
+	rules      []*rules.Rule
+	limiters   []limiterSpec
+	limiterIDs map[*weir.Limiter]limiterID
+	maxBytes   int64
+
+	mu        sync.Mutex
+	keys      []ruleKey
+	claims    []claim
+	claimSets []claimSet
+	clients   int64     // Clients are only counted, so they have no table.
+	index     hashIndex // from the hash of a client, key or claim set to its ID
+	bytes     int64     // an estimate of the memory that all this takes
+}
+
+// Clients, keys and claim sets share the index, so each kind is hashed with a seed of its own.
+// Claim sets have seed 0. The keys of rule i have firstKeySeed + i.
+const (
+	clientSeed   = 1
+	firstKeySeed = 2
+)
+
+const (
+	// entryBytes is about what a client, key or claim set takes here and in its tallies.
+	entryBytes = 100
+	claimBytes = 16
+)
+
+func newRegistry(set *rules.Set, maxBytes int64) *registry {
+	r := &registry{
+		rules:      set.Rules(),
+		limiterIDs: map[*weir.Limiter]limiterID{},
+		maxBytes:   maxBytes,
+	}
 	for i, rule := range r.rules {
-		limiters := []*weir.Limiter{rule.Limiter}
-		for _, o := range rule.Overrides {
-			limiters = append(limiters, o.Limiter)
-		}
-		for _, l := range limiters {
-			if l != nil {
-				r.planOf[l], r.plans = int32(len(r.plans)), append(r.plans, plan{i, l.Limits()})
+		r.addLimiter(i, rule.Limiter)
+		for _, override := range rule.Overrides {
+			if override.Limiter != nil { // An unlimited override has none.
+				r.addLimiter(i, override.Limiter)
 			}
 		}
 	}
 	return r
 }
 
-// entryBytes is about what one entry costs here and in the tallies that are kept for it.
-const entryBytes = 100
-
-// intern returns the number of a hash, which is next if it is new. It needs r.mu.
-func (r *registry) intern(hash xxh3.Uint128, next, bytes int) (id uint32, added bool) {
-	id, ok := r.known.get(hash)
-	if !ok {
-		id = uint32(next)
-		r.known.put(hash, id)
-		r.bytes += entryBytes + int64(bytes)
-	}
-	return id, !ok
+func (r *registry) addLimiter(rule int, limiter *weir.Limiter) {
+	r.limiterIDs[limiter] = limiterID(len(r.limiters))
+	r.limiters = append(r.limiters, limiterSpec{rule: rule, limits: limiter.Limits()})
 }
 
-// route returns the number of the route with these claims, whose hash is given.
-func (r *registry) route(hash xxh3.Uint128, client string, claims []weir.Claim) (uint32, error) {
+// register returns the ID of a request's claims, and counts its client unless that is empty. The
+// caller hashes the claims, so that this is done outside the lock.
+func (r *registry) register(client string, claims []weir.Claim, claimsHash xxh3.Uint128) (claimSetID, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if client != "" {
-		if _, added := r.intern(xxh3.HashString128Seed(client, 1), 0, 0); added {
-			r.clients++
-		}
+		r.countClient(client)
 	}
-	id, added := r.intern(hash, len(r.routes), 16*len(claims))
-	if !added {
-		return id, nil
+	if id, ok := r.index.get(claimsHash); ok {
+		return claimSetID(id), nil
 	}
-	r.routes = append(r.routes, route{uint32(len(r.claims)), uint32(len(claims))})
-	for _, c := range claims {
-		plan := r.planOf[c.Limiter]
-		s, added := r.intern(xxh3.HashString128Seed(c.Key, uint64(2+r.plans[plan].rule)), len(r.subjects), len(c.Key))
-		if added {
-			r.subjects = append(r.subjects, subject{strings.Clone(c.Key), plan})
-		}
-		r.claims = append(r.claims, claim{s, plan, c.Cost})
-	}
-	if r.bytes > r.mostBytes {
+	id := r.addClaimSet(claims, claimsHash)
+	if r.bytes > r.maxBytes {
 		return 0, fmt.Errorf("%s distinct keys take more than half of the %s of memory allowed; raise --max-memory",
-			humanize.Comma(int64(len(r.subjects))), humanize.IBytes(uint64(2*r.mostBytes)))
+			humanize.Comma(int64(len(r.keys))), humanize.IBytes(uint64(2*r.maxBytes)))
 	}
 	return id, nil
 }
 
-func (r *registry) claimsOf(route uint32) []claim {
-	return r.claims[r.routes[route].first:][:r.routes[route].count]
+// countClient needs r.mu.
+func (r *registry) countClient(client string) {
+	hash := xxh3.HashString128Seed(client, clientSeed)
+	if _, ok := r.index.get(hash); ok {
+		return
+	}
+	r.index.put(hash, 0)
+	r.clients++
+	r.bytes += entryBytes
 }
 
-func (r *registry) ruleOf(subject uint32) int { return r.plans[r.subjects[subject].plan].rule }
-
-// limitsOf are a rule's own limits.
-func (r *registry) limitsOf(rule int) []weir.Limit {
-	return r.plans[r.planOf[r.rules[rule].Limiter]].limits
+// addClaimSet needs r.mu.
+func (r *registry) addClaimSet(claims []weir.Claim, hash xxh3.Uint128) claimSetID {
+	id := claimSetID(len(r.claimSets))
+	r.index.put(hash, uint32(id))
+	r.claimSets = append(r.claimSets, claimSet{start: uint32(len(r.claims)), len: uint32(len(claims))})
+	for _, c := range claims {
+		limiter := r.limiterIDs[c.Limiter]
+		key := r.findOrAddKey(r.limiters[limiter].rule, c.Key)
+		r.claims = append(r.claims, claim{key: key, limiter: limiter, cost: c.Cost})
+	}
+	r.bytes += entryBytes + claimBytes*int64(len(claims))
+	return id
 }
 
-// show is a subject's key as it may be printed.
-func (r *registry) show(subject uint32) string {
-	return r.rules[r.ruleOf(subject)].ShowKey(r.subjects[subject].key)
+// findOrAddKey needs r.mu.
+func (r *registry) findOrAddKey(rule int, text string) keyID {
+	hash := xxh3.HashString128Seed(text, uint64(firstKeySeed+rule))
+	if id, ok := r.index.get(hash); ok {
+		return keyID(id)
+	}
+	id := keyID(len(r.keys))
+	r.index.put(hash, uint32(id))
+	// The text may be a small part of a long value, which it would otherwise keep in memory.
+	r.keys = append(r.keys, ruleKey{text: strings.Clone(text), rule: rule})
+	r.bytes += entryBytes + int64(len(text))
+	return id
 }
 
-// partition gives each route one of n tapes, so that routes which share a subject,
-// however indirectly, share a tape. It ends the interning.
-func (r *registry) partition(n int) (tapeOf []uint8) {
-	r.known = memo{}
-	parent := make([]uint32, len(r.subjects))
-	for i := range parent {
-		parent[i] = uint32(i)
-	}
-	root := func(s uint32) uint32 {
-		for parent[s] != s {
-			parent[s] = parent[parent[s]]
-			s = parent[s]
-		}
-		return s
-	}
-	for route := range r.routes {
-		for pair := r.claimsOf(uint32(route)); len(pair) > 1; pair = pair[1:] {
-			parent[root(pair[1].subject)] = root(pair[0].subject)
-		}
-	}
-	// Neighbouring subjects share a tape, so that two cores do not write to one cache line.
-	r.tapeOf, tapeOf = make([]uint8, len(parent)), make([]uint8, len(r.routes))
-	for s := range r.tapeOf {
-		r.tapeOf[s] = uint8(int(root(uint32(s))) / min(1+len(parent)/256, 32) % n)
-	}
-	for route := range tapeOf {
-		if claims := r.claimsOf(uint32(route)); len(claims) > 0 {
-			tapeOf[route] = r.tapeOf[claims[0].subject]
-		}
-	}
-	return tapeOf
+// seal frees the index, which only register needs.
+func (r *registry) seal() { r.index = hashIndex{} }
+
+func (r *registry) claimsOf(id claimSetID) []claim {
+	set := r.claimSets[id]
+	return r.claims[set.start:][:set.len]
+}
+
+// ruleOf is the index of a claim's rule.
+func (r *registry) ruleOf(c *claim) int { return r.limiters[c.limiter].rule }
+
+// ownLimiter describes the limiter that a rule uses where no override applies.
+func (r *registry) ownLimiter(rule int) *limiterSpec {
+	return &r.limiters[r.limiterIDs[r.rules[rule].Limiter]]
+}
+
+// showKey is a key as it may be printed, which is masked if it may be a secret.
+func (r *registry) showKey(id keyID) string {
+	key := r.keys[id]
+	return r.rules[key.rule].ShowKey(key.text)
 }

@@ -1,16 +1,10 @@
 package audit
 
 import (
-	"cmp"
-	"context"
-	"fmt"
-	"slices"
 	"time"
 
 	"github.com/weir-go/weir"
 	"github.com/weir-go/weir/cmd/weir/internal/accesslog"
-	"github.com/weir-go/weir/cmd/weir/internal/explain"
-	"github.com/weir-go/weir/internal/roundup"
 )
 
 // Report is the result of a replay. Its keys are masked where they may be secrets.
@@ -33,6 +27,7 @@ type Report struct {
 	RuleFile        string                   `json:"rule_file,omitempty"`
 	Notes           []string                 `json:"notes,omitempty"`
 
+	answers  []answer // those that were computed, in that order
 	timeline timeline
 }
 
@@ -52,10 +47,10 @@ type RuleReport struct {
 	MostRefused     []Client     `json:"most_refused"`
 	Queue           *Queue       `json:"queue,omitempty"`
 
-	peaks []int64 // of every client
+	peaks []int64 // of every client, if Config.AllPeaks is set
 }
 
-// Refusal places a refused request.
+// Refusal says where a refused request is in the logs, and what refused it.
 type Refusal struct {
 	Time  time.Time  `json:"time"`
 	Key   string     `json:"key"`
@@ -65,7 +60,7 @@ type Refusal struct {
 	Limit weir.Limit `json:"limit"`
 }
 
-// Skipped places a line that was left out.
+// Skipped says where a line that was left out is, and why it was left out.
 type Skipped struct {
 	File   string         `json:"file"`
 	Line   int64          `json:"line"`
@@ -86,98 +81,4 @@ type Queue struct {
 	Delayed   int64 `json:"delayed"`
 	MeanMS    int64 `json:"mean_delay_ms"`
 	LongestMS int64 `json:"longest_delay_ms"`
-}
-
-func (r *Report) count(file, format string, tally accesslog.Tally) error {
-	var unreadable int64
-	for reason, n := range tally.Skipped {
-		if r.SkippedByReason == nil {
-			r.SkippedByReason = map[accesslog.Skip]int64{}
-		}
-		r.SkippedByReason[reason] += n
-		if r.Skipped += n; reason != accesslog.NoRequest {
-			unreadable += n
-		}
-	}
-	r.Requests += tally.Requests
-	if !slices.Contains(r.Formats, format) {
-		r.Formats = append(r.Formats, format)
-	}
-	first := tally.First
-	if first.Line > 0 && r.FirstSkipped == nil {
-		r.FirstSkipped = &Skipped{file, first.Line, first.Reason, explain.Redact(first.Text)}
-	}
-	if unreadable > tally.Requests {
-		return fmt.Errorf("read as %s, it has %s and %s, the first at line %d (%s): %q; check --format, --field and --cost", format,
-			explain.Count(tally.Requests, "request"), explain.Count(unreadable, "unreadable line"), first.Line, string(first.Reason), explain.Redact(first.Text))
-	}
-	return nil
-}
-
-func (a *audit) summarise(ctx context.Context, o *outcome, subjects []subjectTally) error {
-	most := a.mostRefused(subjects)
-	peaks, err := a.rulePeaks(ctx, slices.Concat(most...))
-	if err != nil {
-		return err
-	}
-	r, registry := a.report, a.registry
-	r.Allowed, r.Refused, r.From, r.To, r.timeline = r.Requests-o.refused, o.refused, utc(a.first), utc(a.last), o.timeline
-	if r.Clients = registry.clients; a.ByKey {
-		r.Clients = int64(len(subjects))
-	}
-	r.Rules = make([]RuleReport, len(registry.rules))
-	for s, tally := range subjects {
-		rule := &r.Rules[registry.ruleOf(uint32(s))]
-		rule.Clients, rule.Requests, rule.Refused = rule.Clients+1, rule.Requests+tally.requests, rule.Refused+tally.refused
-		rule.ClientsAffected += min(tally.refused, 1)
-		if a.AllPeaks {
-			rule.peaks = append(rule.peaks, peaks.of[s].peak)
-		}
-	}
-	var first *refusal
-	for i, rule := range registry.rules {
-		report, tally := &r.Rules[i], o.rules[i]
-		report.Name, report.Shadow, report.Limits = rule.Name, rule.Shadow, registry.limitsOf(i)
-		report.Allowed, report.PeakWindow = tally.allowed, explain.Span(peaks.windows[i].length)
-		if report.FirstRefusal = a.place(tally.first); !rule.Shadow {
-			first = earlier(first, tally.first)
-		}
-		if tally.delayed > 0 {
-			mean := time.Duration(tally.delay / float64(tally.delayed))
-			report.Queue = &Queue{tally.delayed, roundup.Millis(mean), roundup.Millis(tally.longest)}
-		}
-		report.MostRefused = []Client{}
-		for _, s := range most[i] {
-			report.MostRefused = append(report.MostRefused, Client{registry.show(s), subjects[s].requests, subjects[s].refused, peaks.of[s].peak})
-		}
-	}
-	r.FirstRefusal = a.place(first)
-	return nil
-}
-
-// mostRefused has the ten subjects of each rule that were refused most.
-func (a *audit) mostRefused(subjects []subjectTally) [][]uint32 {
-	const shown = 10
-	most := make([][]uint32, len(a.registry.rules))
-	order := func(x, y uint32) int {
-		if order := cmp.Compare(subjects[y].refused, subjects[x].refused); order != 0 {
-			return order
-		}
-		return cmp.Compare(a.registry.subjects[x].key, a.registry.subjects[y].key)
-	}
-	for s, tally := range subjects {
-		if tally.refused > 0 {
-			top := &most[a.registry.ruleOf(uint32(s))]
-			i, _ := slices.BinarySearchFunc(*top, uint32(s), order)
-			*top = slices.Insert(*top, i, uint32(s))[:min(len(*top)+1, shown)]
-		}
-	}
-	return most
-}
-
-func (a *audit) place(r *refusal) *Refusal {
-	if r == nil {
-		return nil
-	}
-	return &Refusal{utc(r.time), a.registry.show(r.subject), a.Inputs[r.file()].Name, r.line(), a.registry.rules[a.registry.ruleOf(r.subject)].Name, r.limit}
 }

@@ -6,16 +6,13 @@ import (
 	"io"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
-	"unicode"
 
 	"github.com/dustin/go-humanize"
 
 	"github.com/weir-go/weir"
 	"github.com/weir-go/weir/cmd/weir/internal/explain"
-	"github.com/weir-go/weir/internal/engine/algorithm"
-	"github.com/weir-go/weir/rules"
+	"github.com/weir-go/weir/internal/algorithm"
 )
 
 // Suggestion is the smallest limits that each leave a share of the clients untouched.
@@ -25,137 +22,166 @@ type Suggestion struct {
 	Together  Trial   `json:"together"`
 }
 
-// perMille are the shares of the clients to leave untouched. The rule file uses the second.
-var perMille = []int{990, 999, 1000}
+var (
+	// untouchedPerMille has the share of the clients that each suggestion leaves untouched.
+	untouchedPerMille = []int{990, 999, 1000}
+	suggestedPeriods  = []time.Duration{time.Second, time.Minute, time.Hour}
+)
 
-func (a *audit) suggest(ctx context.Context) error {
-	suggestions := make([]Suggestion, len(perMille))
-	tried := map[string]Trial{}
-	atRisk := map[weir.Limit]bitset{}
-	try := func(limits ...weir.Limit) (trial Trial, err error) {
-		trial, known := tried[fmt.Sprint(limits)]
-		if !known {
-			subjects := newBitset(len(a.registry.subjects))
-			for _, limit := range limits {
-				for i, word := range atRisk[limit] {
-					subjects[i] |= word
-				}
-			}
-			trial, err = a.try(ctx, limits, subjects, nil)
-			tried[fmt.Sprint(limits)] = trial
-		}
-		return trial, err
+// recommended is the index of the suggestion that the rule file switches on.
+const recommended = 1
+
+// suggestAnswer finds the smallest limits that leave most clients untouched.
+type suggestAnswer struct{}
+
+func (suggestAnswer) wanted(c *Config) bool { return c.Suggest }
+
+// limits has only those of the shortest period, which coarse times affect first.
+func (suggestAnswer) limits(a *audit) []weir.Limit {
+	var limits []weir.Limit
+	for _, s := range a.report.Suggestions {
+		limits = append(limits, s.Alone[0].Limits...)
 	}
-	for _, period := range []time.Duration{time.Second, time.Minute, time.Hour} {
-		counts, above, err := a.smallestCounts(ctx, period)
+	return limits
+}
+
+func (suggestAnswer) compute(ctx context.Context, a *audit) error {
+	byShare := make([][]candidate, len(untouchedPerMille))
+	for _, period := range suggestedPeriods {
+		candidates, err := a.smallestLimits(ctx, period)
 		if err != nil {
 			return err
 		}
-		for i, count := range counts {
-			limit := weir.SlidingWindow(count, period)
-			atRisk[limit] = above[i]
-			trial, err := try(limit)
+		for share, c := range candidates {
+			byShare[share] = append(byShare[share], c)
+		}
+	}
+
+	trials := trialCache{audit: a, byLimits: map[string]Trial{}}
+	for share, candidates := range byShare {
+		s := Suggestion{Untouched: float64(untouchedPerMille[share]) / 10}
+		for _, c := range candidates {
+			alone, err := trials.try(ctx, c)
 			if err != nil {
 				return err
 			}
-			suggestions[i].Alone = append(suggestions[i].Alone, trial)
+			s.Alone = append(s.Alone, alone)
 		}
-	}
-	for i := range suggestions {
-		s := &suggestions[i]
-		var limits []weir.Limit
-		for _, alone := range s.Alone {
-			limits = append(limits, alone.Limits...)
-		}
-		var err error
-		if s.Together, err = try(limits...); err != nil {
+		together, err := trials.try(ctx, candidates...)
+		if err != nil {
 			return err
 		}
-		s.Untouched = float64(perMille[i]) / 10
+		s.Together = together
+		a.report.Suggestions = append(a.report.Suggestions, s)
 	}
-	a.report.Suggestions = suggestions
-	var file strings.Builder
-	a.writeRuleFile(&file)
-	a.report.RuleFile = file.String()
+
+	a.report.RuleFile = a.suggestedRuleFile()
+	if a.UseSuggested {
+		a.registry.ownLimiter(0).limits = a.report.Suggestions[recommended].Together.Limits
+	}
 	return nil
 }
 
-// smallestCounts has a count for each share, and the subjects whose peaks are above it.
-// The others are untouched. Past 120, a peak is as a sliding-window rounds times.
-func (a *audit) smallestCounts(ctx context.Context, period time.Duration) (counts []int64, above []bitset, err error) {
-	counts, above = make([]int64, len(perMille)), make([]bitset, len(perMille))
-	for _, coarse := range []bool{false, true} {
-		p := newPeaks(a, []window{{period, coarse}})
-		if err := parallel(ctx, a.tapes, func(ctx context.Context, t *tape) error { return p.measure(ctx, t, nil) }); err != nil {
-			return nil, nil, err
-		}
-		sorted := make([]int64, len(p.of))
-		for i, s := range p.of {
-			sorted[i] = s.peak
-		}
-		slices.Sort(sorted)
-		for i, share := range perMille {
-			if !coarse || counts[i] > algorithm.WindowGrains {
-				counts[i] = min(max(sorted[(len(sorted)*share+999)/1000-1], 1), weir.MaxCount)
-				above[i] = p.above(counts[i])
-			}
-		}
-		if slices.Max(counts) <= algorithm.WindowGrains {
-			break
+// candidate is a limit to suggest, and the keys whose peaks are above it. It refuses no others.
+type candidate struct {
+	limit  weir.Limit
+	atRisk bitset
+}
+
+// smallestLimits has a candidate of one period for each share in untouchedPerMille.
+func (a *audit) smallestLimits(ctx context.Context, period time.Duration) ([]candidate, error) {
+	candidates, err := a.candidatesFromPeaks(ctx, window{length: period})
+	if err != nil {
+		return nil, err
+	}
+	if !slices.ContainsFunc(candidates, candidate.roundsTimes) {
+		return candidates, nil
+	}
+	// A limit that rounds times sees higher peaks, so its count must come from those.
+	rounded, err := a.candidatesFromPeaks(ctx, window{length: period, rounded: true})
+	if err != nil {
+		return nil, err
+	}
+	for share, c := range candidates {
+		if c.roundsTimes() {
+			candidates[share] = rounded[share]
 		}
 	}
-	return counts, above, nil
+	return candidates, nil
+}
+
+// roundsTimes reports whether the count is too large for a sliding-window to keep exact times.
+func (c candidate) roundsTimes() bool { return c.limit.Count() > algorithm.WindowGrains }
+
+// candidatesFromPeaks takes the count for each share from that percentile of the keys' peaks.
+func (a *audit) candidatesFromPeaks(ctx context.Context, w window) ([]candidate, error) {
+	meter := a.newPeakMeter(w)
+	if err := a.partitions.Each(ctx, meter.measure); err != nil {
+		return nil, err
+	}
+	peaks := meter.sorted()
+	var candidates []candidate
+	for _, perMille := range untouchedPerMille {
+		untouched := (len(peaks)*perMille + 999) / 1000 // rounded up
+		count := min(max(peaks[untouched-1], 1), weir.MaxCount)
+		candidates = append(candidates, candidate{
+			limit:  weir.SlidingWindow(count, w.length),
+			atRisk: meter.keysAbove(count),
+		})
+	}
+	return candidates, nil
+}
+
+// trialCache saves replays, because different shares often come to the same limits.
+type trialCache struct {
+	audit    *audit
+	byLimits map[string]Trial
+}
+
+// try finds what the candidates would do together.
+func (c *trialCache) try(ctx context.Context, candidates ...candidate) (Trial, error) {
+	var limits []weir.Limit
+	atRisk := newBitset(len(c.audit.registry.keys))
+	for _, candidate := range candidates {
+		limits = append(limits, candidate.limit)
+		atRisk.addAll(candidate.atRisk)
+	}
+	name := fmt.Sprint(limits)
+	if trial, ok := c.byLimits[name]; ok {
+		return trial, nil
+	}
+
+	run := c.audit.newTrialRun(limits...)
+	run.atRisk = atRisk
+	if err := run.replayAll(ctx); err != nil {
+		return Trial{}, err
+	}
+	trial := run.result()
+	c.byLimits[name] = trial
+	return trial, nil
+}
+
+// writeText writes all but the rules as comments, so that the whole output is a rule file.
+func (suggestAnswer) writeText(w io.Writer, r *Report) {
+	r.writeHeading(w, "# ")
+	fmt.Fprintln(w, "#")
+	writeTable(w, "# ", r.SuggestionTable())
+	fmt.Fprint(w, "\n", r.RuleFile)
 }
 
 // SuggestionTable starts with its headings.
 func (r *Report) SuggestionTable() [][]string {
+	row := func(share, limits string, t Trial) []string {
+		return []string{share, limits, humanize.Comma(t.Refused), explain.Percent(t.Refused, r.Requests), humanize.Comma(t.ClientsAffected)}
+	}
 	rows := [][]string{{"Clients untouched", "limit", "refused", "of all requests", "clients affected"}}
 	for _, s := range r.Suggestions {
-		for i, t := range append(slices.Clone(s.Alone), s.Together) {
-			share, limits := s.share(), explain.List(t.Limits, ", ")
-			if i == len(s.Alone) {
-				share, limits = "", "all three together"
-			}
-			rows = append(rows, []string{share, limits, humanize.Comma(t.Refused), explain.Percent(t.Refused, r.Requests), humanize.Comma(t.ClientsAffected)})
+		for _, alone := range s.Alone {
+			rows = append(rows, row(s.share(), explain.List(alone.Limits, ", "), alone))
 		}
+		rows = append(rows, row("", "all three together", s.Together))
 	}
 	return rows
 }
 
 func (s *Suggestion) share() string { return strconv.FormatFloat(s.Untouched, 'f', -1, 64) + "%" }
-
-func (a *audit) writeRuleFile(w io.Writer) {
-	if trusted := a.Rules.TrustedProxies(); len(trusted) > 0 {
-		fmt.Fprintf(w, "trusted_proxies: [\"%s\"]\n", explain.List(trusted, `", "`))
-	}
-	fmt.Fprintf(w, "rules:\n  - name: %s\n", rules.DefaultName)
-	switch key := a.registry.rules[0].Key; {
-	case len(key) == 0 || key[0].From == rules.FromAddress && !a.hasClients:
-		fmt.Fprintln(w, "    key: none")
-	case key[0].From == rules.FromField && strings.ContainsFunc(key[0].Name, func(r rune) bool { return r > unicode.MaxASCII }):
-		fmt.Fprintf(w, "    key: header:X-Key # change this to wherever a live request has the field %q\n", key[0].Name)
-	case key[0].From == rules.FromField:
-		fmt.Fprintf(w, "    key: header:%s # or wherever a live request has this field\n", strings.Map(headerRune, key[0].Name))
-	default:
-		fmt.Fprintf(w, "    key: %s\n", key[0])
-	}
-	for i, s := range a.report.Suggestions {
-		comment := "# "
-		if i == 1 {
-			comment = ""
-		}
-		fmt.Fprintf(w, "    %slimits: [%s] # each leaves %s untouched; together they refuse %s of %s\n", comment, explain.List(s.Together.Limits, ", "),
-			s.share(), explain.Count(s.Together.Refused, "request"), explain.Count(s.Together.ClientsAffected, "client"))
-	}
-	if len(a.Cost) > 0 {
-		fmt.Fprintln(w, "    # These count cost, not requests: replay them with the same --cost.")
-	}
-}
-
-// headerRune keeps what the audit goes by when it looks for a header's column.
-func headerRune(r rune) rune {
-	if r >= '0' && r <= '9' || r|0x20 >= 'a' && r|0x20 <= 'z' {
-		return r
-	}
-	return '-'
-}

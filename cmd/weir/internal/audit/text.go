@@ -15,33 +15,30 @@ import (
 )
 
 // WriteText writes the report for a terminal.
-func (r *Report) WriteText(w io.Writer) {
-	if r.Suggestions != nil { // all but the rules are comments, so that the whole is a rule file
-		fmt.Fprintln(w, "#", r.Overview())
-		r.WriteRemarks(w, "# ")
-		fmt.Fprintln(w, "#")
-		writeTable(w, "# ", r.SuggestionTable())
-		fmt.Fprint(w, "\n", r.RuleFile)
-		return
-	}
-	fmt.Fprintln(w, r.Overview())
-	r.WriteRemarks(w, "")
-	if r.Comparison != nil {
-		fmt.Fprintln(w)
-		writeTable(w, "", r.ComparisonTable())
-		return
-	}
+func (r *Report) WriteText(w io.Writer) { r.answers[0].writeText(w, r) }
+
+// writeHeading writes the overview and the remarks, each line after a prefix.
+func (r *Report) writeHeading(w io.Writer, prefix string) {
+	fmt.Fprintln(w, prefix+r.Overview())
+	r.WriteRemarks(w, prefix)
+}
+
+func (rulesAnswer) writeText(w io.Writer, r *Report) {
+	r.writeHeading(w, "")
 	if len(r.Rules) > 1 {
 		fmt.Fprintln(w, totals(r.Allowed, r.Refused, r.Requests))
 		if r.FirstRefusal != nil {
 			fmt.Fprintf(w, "First refusal: %v, of rule %s\n", r.FirstRefusal, explain.Text(r.FirstRefusal.Rule))
 		}
 	}
-	for _, shadow := range []bool{false, true} {
-		for i := range r.Rules {
-			if r.Rules[i].Shadow == shadow {
-				r.Rules[i].writeText(w)
-			}
+	for _, rule := range r.Rules {
+		if !rule.Shadow {
+			rule.writeText(w)
+		}
+	}
+	for _, rule := range r.Rules {
+		if rule.Shadow {
+			rule.writeText(w)
 		}
 	}
 }
@@ -52,21 +49,23 @@ func (r *Report) Overview() string {
 		r.From.Format(time.RFC3339), r.To.Format(time.RFC3339), strings.Join(r.Formats, ", "))
 }
 
-// Remarks say what was left out, and how far the figures can be trusted. A line
-// of the log is quoted only if asked for: a page is passed on, and a line may hold anything.
-func (r *Report) Remarks(quote bool) (lines []string) {
-	if s := r.FirstSkipped; s != nil {
-		var reasons []string
-		for _, reason := range slices.Sorted(maps.Keys(r.SkippedByReason)) {
-			reasons = append(reasons, fmt.Sprintf("%s %s", humanize.Comma(r.SkippedByReason[reason]), reason))
-		}
-		lines = append(lines, fmt.Sprintf("%s skipped: %s. See %s:%d (%s)",
-			explain.Count(r.Skipped, "line"), strings.Join(reasons, ", "), explain.Text(s.File), s.Line, s.Reason))
-		if quote {
-			lines[0] += fmt.Sprintf(": %q", s.Text)
-		}
+// Remarks say what was left out, and how far the figures can be trusted. They quote a line of the
+// log only if asked to, because a page is passed on to others and a line may hold a secret.
+func (r *Report) Remarks(quote bool) []string {
+	first := r.FirstSkipped
+	if first == nil {
+		return r.Notes
 	}
-	return append(lines, r.Notes...)
+	var reasons []string
+	for _, reason := range slices.Sorted(maps.Keys(r.SkippedByReason)) {
+		reasons = append(reasons, fmt.Sprintf("%s %s", humanize.Comma(r.SkippedByReason[reason]), reason))
+	}
+	skipped := fmt.Sprintf("%s skipped: %s. See %s:%d (%s)",
+		explain.Count(r.Skipped, "line"), strings.Join(reasons, ", "), explain.Text(first.File), first.Line, first.Reason)
+	if quote {
+		skipped += fmt.Sprintf(": %q", first.Text)
+	}
+	return append([]string{skipped}, r.Notes...)
 }
 
 // WriteRemarks writes each remark after a prefix.
@@ -86,20 +85,23 @@ func (f *Refusal) String() string {
 
 // Title names the rule and its limits.
 func (r *RuleReport) Title() string {
-	title := fmt.Sprintf("Rule %s: %s", explain.Text(r.Name), explain.List(r.Limits, ", "))
+	name := explain.Text(r.Name)
+	limits := explain.List(r.Limits, ", ")
 	if r.Shadow {
-		return "Shadow r" + title[1:] + " (what it would do if enforced)"
+		return fmt.Sprintf("Shadow rule %s: %s (what it would do if enforced)", name, limits)
 	}
-	return title
+	return fmt.Sprintf("Rule %s: %s", name, limits)
 }
 
 // Findings are the rule's figures, a line each.
 func (r *RuleReport) Findings() []string {
 	lines := []string{fmt.Sprintf("%s; %s of %s affected",
 		totals(r.Allowed, r.Refused, r.Requests), humanize.Comma(r.ClientsAffected), explain.Count(r.Clients, "client"))}
-	if q := r.Queue; q != nil {
+	if r.Queue != nil {
+		mean := time.Duration(r.Queue.MeanMS) * time.Millisecond
+		longest := time.Duration(r.Queue.LongestMS) * time.Millisecond
 		lines = append(lines, fmt.Sprintf("%s waited in the queue: %v on average, and %v at the most",
-			explain.Count(q.Delayed, "request"), time.Duration(q.MeanMS)*time.Millisecond, time.Duration(q.LongestMS)*time.Millisecond))
+			explain.Count(r.Queue.Delayed, "request"), mean, longest))
 	}
 	if r.FirstRefusal != nil {
 		lines = append(lines, fmt.Sprintf("First refusal: %v", r.FirstRefusal))
@@ -128,5 +130,5 @@ func writeTable(w io.Writer, prefix string, rows [][]string) {
 	for _, row := range rows {
 		fmt.Fprintln(table, prefix+strings.Join(row, "\t"))
 	}
-	_ = table.Flush() // the caller's writer keeps the error
+	_ = table.Flush() // The caller's buffered writer keeps the error.
 }

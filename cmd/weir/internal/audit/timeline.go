@@ -2,36 +2,53 @@ package audit
 
 import "time"
 
-// timeline counts requests in spans of one round length.
+// timeline counts requests in bins of one round width. Its times are in nanoseconds.
 type timeline struct {
 	start, width     int64
-	allowed, refused []int64
+	allowed, refused []int64 // by bin
 
-	bin       int // of the last event, and its bounds
-	low, high int64
+	// The bin of the last event is kept, because the next is nearly always in it too, and
+	// finding a bin costs a division.
+	bin              int
+	binStart, binEnd int64
 }
 
-func newTimeline(first, last int64) timeline {
-	const mostBins = 90
-	width := int64(time.Second)
-	for _, seconds := range []int64{2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 3 * 3600, 6 * 3600, 12 * 3600, 86400} {
-		if (last-first)/width >= mostBins {
-			width = seconds * int64(time.Second)
-		}
-	}
-	for (last-first)/width >= mostBins {
-		width *= 2
-	}
-	start := first - first%width
-	bins := (last-start)/width + 1
+var roundWidths = []time.Duration{
+	time.Second, 2 * time.Second, 5 * time.Second, 10 * time.Second, 30 * time.Second,
+	time.Minute, 2 * time.Minute, 5 * time.Minute, 10 * time.Minute, 30 * time.Minute,
+	time.Hour, 3 * time.Hour, 6 * time.Hour, 12 * time.Hour, 24 * time.Hour,
+}
+
+func newTimeline(times timeRange) timeline {
+	width := binWidth(times.last - times.first)
+	start := times.first - times.first%width
+	bins := (times.last-start)/width + 1
 	return timeline{start: start, width: width, allowed: make([]int64, bins), refused: make([]int64, bins)}
 }
 
-func (t *timeline) note(at int64, allowed bool) {
-	if at < t.low || at >= t.high {
+// binWidth is the narrowest round width that makes few enough bins. Past a day, widths double.
+func binWidth(span int64) int64 {
+	const mostBins = 90
+	var width int64
+	for _, round := range roundWidths {
+		width = int64(round)
+		if span/width < mostBins {
+			return width
+		}
+	}
+	for span/width >= mostBins {
+		width *= 2
+	}
+	return width
+}
+
+func (t *timeline) startOf(bin int) int64 { return t.start + int64(bin)*t.width }
+
+func (t *timeline) add(at int64, allowed bool) {
+	if at < t.binStart || at >= t.binEnd {
 		t.bin = int((at - t.start) / t.width)
-		t.low = t.start + int64(t.bin)*t.width
-		t.high = t.low + t.width
+		t.binStart = t.startOf(t.bin)
+		t.binEnd = t.binStart + t.width
 	}
 	if allowed {
 		t.allowed[t.bin]++
@@ -40,9 +57,10 @@ func (t *timeline) note(at int64, allowed bool) {
 	}
 }
 
-func (t *timeline) add(other *timeline) {
-	for i := range t.allowed {
-		t.allowed[i] += other.allowed[i]
-		t.refused[i] += other.refused[i]
+// merge adds the counts of another timeline over the same times.
+func (t *timeline) merge(other *timeline) {
+	for bin := range t.allowed {
+		t.allowed[bin] += other.allowed[bin]
+		t.refused[bin] += other.refused[bin]
 	}
 }

@@ -2,9 +2,10 @@ package audit
 
 import (
 	"context"
-	"sync"
+	"sync/atomic"
 
 	"github.com/weir-go/weir"
+	"github.com/weir-go/weir/cmd/weir/internal/extsort"
 )
 
 // Trial is what some limits would do in the place of the rule's.
@@ -15,43 +16,79 @@ type Trial struct {
 	ClientsAffected int64        `json:"clients_affected"`
 }
 
-// try replays a set of one rule under other limits. atRisk is the player's. If after is
-// set, it is called for each tape with the events that were allowed.
-func (a *audit) try(ctx context.Context, limits []weir.Limit, atRisk bitset, after func(context.Context, *tape, bitset) error) (Trial, error) {
-	var mu sync.Mutex
-	trial, affected := Trial{Limits: limits}, make([]bool, len(a.registry.subjects))
-	err := parallel(ctx, a.tapes, func(ctx context.Context, t *tape) error {
-		p := a.newPlayer(limits...)
-		p.atRisk = atRisk
-		allowed, refused, err := p.verdicts(ctx, t, affected)
-		mu.Lock()
-		trial.Refused += refused
-		mu.Unlock()
-		if err != nil || after == nil {
-			return err
-		}
-		return after(ctx, t, allowed)
+// trialRun replays a set of one rule under other limits. With one rule, an event has at most one
+// claim, and what happens to one key has no effect on another.
+type trialRun struct {
+	audit  *audit
+	limits []weir.Limit
+	// atRisk, if set, has every key that the limits could refuse. The events of other keys are
+	// counted as allowed without being decided.
+	atRisk bitset
+
+	refused  atomic.Int64
+	affected []bool // by keyID; not a bitset, because partitions would share its words
+}
+
+func (a *audit) newTrialRun(limits ...weir.Limit) *trialRun {
+	return &trialRun{audit: a, limits: limits, affected: make([]bool, len(a.registry.keys))}
+}
+
+// replayAll replays every partition.
+func (t *trialRun) replayAll(ctx context.Context) error {
+	return t.audit.partitions.Each(ctx, func(ctx context.Context, p *extsort.Partition) error {
+		_, err := t.replay(ctx, p)
+		return err
 	})
-	trial.Allowed = a.report.Requests - trial.Refused
-	for _, is := range affected {
-		if is {
+}
+
+// replay returns the indexes of the partition's events that were allowed. Different partitions
+// may be replayed at once.
+func (t *trialRun) replay(ctx context.Context, p *extsort.Partition) (bitset, error) {
+	r := t.audit.newReplayer(ctx, t.limits)
+	defer r.close()
+	registry := t.audit.registry
+	allowed := newBitset(p.Len())
+	var refused int64
+	var index uint
+
+	cursor := p.Cursor(ctx)
+	for e := peekEvent(cursor); e != nil; e = peekEvent(cursor) {
+		claims := registry.claimsOf(e.claimSet())
+		isAllowed := true
+		if t.mayRefuse(claims) {
+			if err := r.decide(e, claims); err != nil {
+				return nil, err
+			}
+			isAllowed = r.ticket.Decision.Allowed
+		}
+		if isAllowed {
+			allowed.add(index)
+		} else {
+			refused++
+			t.affected[claims[0].key] = true
+		}
+		cursor.Advance()
+		index++
+	}
+	t.refused.Add(refused)
+	return allowed, r.checkComplete(cursor)
+}
+
+func (t *trialRun) mayRefuse(claims []claim) bool {
+	if len(claims) == 0 {
+		return false
+	}
+	return t.atRisk == nil || t.atRisk.has(uint(claims[0].key))
+}
+
+// result is valid once every partition has been replayed.
+func (t *trialRun) result() Trial {
+	trial := Trial{Limits: t.limits, Refused: t.refused.Load()}
+	trial.Allowed = t.audit.report.Requests - trial.Refused
+	for _, affected := range t.affected {
+		if affected {
 			trial.ClientsAffected++
 		}
 	}
-	return trial, err
-}
-
-// verdicts marks the subjects that were refused in affected, unless that is nil.
-func (p *player) verdicts(ctx context.Context, t *tape, affected []bool) (allowed bitset, refused int64, err error) {
-	allowed, i := newBitset(t.len), 0
-	err = p.play(ctx, t, func(_ *event, claims []claim, d *weir.Decision) error {
-		if d.Allowed {
-			allowed.set(i)
-		} else if refused++; affected != nil {
-			affected[claims[0].subject] = true
-		}
-		i++
-		return nil
-	})
-	return allowed, refused, err
+	return trial
 }
