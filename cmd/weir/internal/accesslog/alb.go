@@ -1,6 +1,12 @@
 package accesslog
 
-// The columns of an AWS load balancer's log.
+// albFormat is the log of an AWS application or classic load balancer.
+var albFormat = format{
+	name:    "alb",
+	aliases: []string{"elb"},
+	layout:  fixedColumns{names: albColumns, newSplitter: always(splitALB)}.layout,
+}
+
 const (
 	albTime = iota
 	albClient
@@ -13,37 +19,48 @@ const (
 	albAgent
 )
 
-var albColumns = []string{"time", "client", "status", "received_bytes", "sent_bytes", "method", "path", "host", "user_agent"}
+var albColumns = []string{
+	albTime:     "time",
+	albClient:   "client",
+	albStatus:   "status",
+	albReceived: "received_bytes",
+	albSent:     "sent_bytes",
+	albMethod:   "method",
+	albPath:     "path",
+	albHost:     "host",
+	albAgent:    "user_agent",
+}
 
 // splitALB reads
 //
 //	type time balancer client target 3×duration status status received sent "request" "agent" … arrival …
 //
-// The second field is when the response left, so the 22nd, when the request came,
-// is used where there is one. A classic balancer writes neither it nor the type.
-func splitALB([]bool) split {
-	return func(line []byte, columns [][]byte) Skip {
-		words := scanner{line}
-		skip := func(n int) {
-			for range n {
-				words.next()
-			}
-		}
-		if len(line) > 0 && !isDigit(line[0]) {
-			skip(1)
-		}
-		columns[albTime], _, columns[albClient] = words.next(), words.next(), withoutPort(words.next())
-		skip(4)
-		columns[albStatus], _, columns[albReceived], columns[albSent] = words.next(), words.next(), words.next(), words.next()
-		if !words.atQuote() || !isNumber(columns[albSent]) {
-			return Malformed
-		}
-		columns[albMethod], columns[albPath] = splitRequest(words.next())
-		columns[albHost], columns[albAgent] = columns[albPath], words.next() // the path is a whole URL
-		skip(7)
-		if arrival := words.next(); len(arrival) > 1 && arrival[len(arrival)-1] == 'Z' {
-			columns[albTime] = arrival
-		}
-		return ""
+// The second field is when the response left. The 22nd is when the request came, so it is used
+// where there is one. A classic balancer writes neither that nor the type.
+func splitALB(line []byte, columns [][]byte) Skip {
+	words := scanner{line}
+	if len(line) > 0 && !isDigit(line[0]) {
+		words.skip(1) // the type
 	}
+	columns[albTime] = words.next()
+	words.skip(1) // the balancer
+	columns[albClient] = withoutPort(words.next())
+	words.skip(4) // the target and the durations
+	columns[albStatus] = words.next()
+	words.skip(1) // the target's status
+	columns[albReceived] = words.next()
+	columns[albSent] = words.next()
+	if !words.atQuote() || !isNumber(columns[albSent]) {
+		return Malformed
+	}
+
+	columns[albMethod], columns[albPath] = splitRequest(words.next())
+	columns[albHost] = columns[albPath] // The path is a whole URL.
+	columns[albAgent] = words.next()
+	words.skip(7)
+	arrival := words.next()
+	if len(arrival) > 1 && arrival[len(arrival)-1] == 'Z' {
+		columns[albTime] = arrival
+	}
+	return notSkipped
 }

@@ -5,7 +5,17 @@ import (
 	"slices"
 )
 
-// The columns of the common and combined formats of Apache and nginx.
+// combinedFormat is the common and combined formats of Apache, and of the servers that copy them.
+var combinedFormat = format{
+	name:    "combined",
+	aliases: []string{"common", "vhost", "apache", "nginx", "ingress-nginx", "traefik"},
+	layout: fixedColumns{
+		names:       combinedColumns,
+		optional:    []int{combinedHost, combinedReferer, combinedAgent, combinedForwarded},
+		newSplitter: newCombinedSplitter,
+	}.layout,
+}
+
 const (
 	combinedClient = iota
 	combinedHost
@@ -20,79 +30,101 @@ const (
 	combinedForwarded
 )
 
-var combinedColumns = []string{"client", "host", "user", "time", "method", "path", "status", "bytes", "referer", "user_agent", "x_forwarded_for"}
+var combinedColumns = []string{
+	combinedClient:    "client",
+	combinedHost:      "host",
+	combinedUser:      "user",
+	combinedTime:      "time",
+	combinedMethod:    "method",
+	combinedPath:      "path",
+	combinedStatus:    "status",
+	combinedBytes:     "bytes",
+	combinedReferer:   "referer",
+	combinedAgent:     "user_agent",
+	combinedForwarded: "x_forwarded_for",
+}
 
-// splitCombined reads
+// newCombinedSplitter returns a splitter that reads
 //
 //	vhost client ident user [time] "method path protocol" status bytes "referer" "agent" "forwarded-for"
 //
-// The vhost is optional, and the client may be a list. A line may stop anywhere after its request has begun: it was a request still.
-func splitCombined(needed []bool) split {
-	more := slices.Contains(needed[combinedMethod:], true)
+// The vhost is optional, and the client may be a list. A line that stops anywhere after its request
+// has begun still counts, because there was a request.
+func newCombinedSplitter(needed []bool) splitter {
+	needsRest := slices.Contains(needed[combinedMethod:], true)
 	return func(line []byte, columns [][]byte) Skip {
-		before, stamp, rest, ok := cutStamp(line)
+		before, time, rest, ok := cutBracketedTime(line)
 		if !ok {
 			return Malformed
 		}
-		before, columns[combinedUser], _ = cutLastWord(before)
-		client, ident, ok := cutLastWord(before)
-		if len(ident) != 1 || ident[0] != '-' { // an ident, or a user name with spaces
-			if first, _, spaced := bytes.Cut(before, []byte(" - ")); spaced {
-				client, columns[combinedUser] = first, line[len(first)+len(" - "):len(before)+1+len(columns[combinedUser])]
-			}
-		}
-		if !ok || len(client) == 0 {
+		origin, user := cutUser(before)
+		if len(origin) == 0 {
 			return Malformed
 		}
-		columns[combinedClient], columns[combinedTime], columns[combinedHost] = client, stamp, nil
-		var forwarded []byte
-		if prefix, peer, found := cutLastWord(client); found && !bytes.HasSuffix(prefix, []byte{','}) {
-			if columns[combinedClient] = peer; bytes.ContainsAny(prefix, `,"`) {
-				forwarded = bytes.Trim(prefix, `"`)
-			} else if !addressLike(peer) && addressLike(prefix) { // a host was added after the client, or after the user
-				if columns[combinedClient] = prefix; string(peer) != "-" {
-					columns[combinedHost] = peer
-				}
-			} else if bytes.IndexByte(prefix, ' ') < 0 { // more words are from syslog or a container's runtime
-				columns[combinedHost] = prefix
-			}
+		client, host, forwarded := splitOrigin(origin)
+		columns[combinedClient] = client
+		columns[combinedHost] = host
+		columns[combinedUser] = user
+		columns[combinedTime] = time
+		if !needsRest {
+			return notSkipped
 		}
-		if more {
-			words := scanner{rest}
-			columns[combinedMethod], columns[combinedPath] = splitRequest(words.next())
-			for i := combinedStatus; i <= combinedAgent; i++ {
-				columns[i] = words.next()
-			}
-			if forwarded == nil && words.atQuote() {
-				forwarded = words.next()
-			}
-			columns[combinedForwarded] = forwarded
+
+		words := scanner{rest}
+		columns[combinedMethod], columns[combinedPath] = splitRequest(words.next())
+		for column := combinedStatus; column <= combinedAgent; column++ {
+			columns[column] = words.next()
 		}
-		return ""
+		if forwarded == nil && words.atQuote() {
+			forwarded = words.next()
+		}
+		columns[combinedForwarded] = forwarded
+		return notSkipped
 	}
 }
 
-func addressLike(word []byte) bool {
+// cutUser takes the ident and the user off the text before the time. The origin is what stands
+// before them, and is empty if there are too few words.
+func cutUser(text []byte) (origin, user []byte) {
+	beforeUser, user, _ := cutLastWord(text)
+	origin, ident, _ := cutLastWord(beforeUser)
+	if string(ident) == "-" {
+		return origin, user
+	}
+	// Either there is a real ident, or the user's name has spaces and the dash comes earlier.
+	const noIdent = " - "
+	dash := bytes.Index(beforeUser, []byte(noIdent))
+	if dash < 0 {
+		return origin, user
+	}
+	return text[:dash], text[dash+len(noIdent):]
+}
+
+// splitOrigin finds the client among the words that stand before the ident.
+func splitOrigin(origin []byte) (client, host, forwarded []byte) {
+	prefix, last, found := cutLastWord(origin)
+	switch {
+	case !found || bytes.HasSuffix(prefix, []byte{','}):
+		// The whole is one address, or one list of them.
+		return origin, nil, nil
+	case bytes.ContainsAny(prefix, `,"`):
+		// A forwarded list stands before the peer.
+		return last, nil, bytes.Trim(prefix, `"`)
+	case !looksLikeAddress(last) && looksLikeAddress(prefix):
+		// A host was added after the client. If it was added after the user instead, the word
+		// here is the ident's dash.
+		if string(last) == "-" {
+			return prefix, nil, nil
+		}
+		return prefix, last, nil
+	case bytes.IndexByte(prefix, ' ') < 0:
+		// One word before the client is a vhost.
+		return last, prefix, nil
+	}
+	// Several words before the client are from syslog or a container's runtime.
+	return last, nil, nil
+}
+
+func looksLikeAddress(word []byte) bool {
 	return bytes.ContainsAny(word, ".:") && len(bytes.TrimLeft(word, "0123456789abcdef.:")) == 0
-}
-
-// cutStamp finds the first `[time] "`, and returns what stands before, in and after it.
-func cutStamp(line []byte) (before, stamp, rest []byte, ok bool) {
-	for end := 0; ; {
-		i := bytes.IndexByte(line[end:], ']')
-		if end += i + 1; i < 0 || end+2 > len(line) {
-			return nil, nil, nil, false
-		}
-		if line[end] != ' ' || line[end+1] != '"' {
-			continue
-		}
-		start := end - len("[02/Jan/2006:15:04:05 -0700]")
-		if start < 0 || line[start] != '[' {
-			start = bytes.LastIndexByte(line[:end], '[')
-		}
-		if start < 0 {
-			return nil, nil, nil, false
-		}
-		return line[:max(start-1, 0)], line[start+1 : end-1], line[end+1:], true
-	}
 }

@@ -2,7 +2,13 @@ package accesslog
 
 import "bytes"
 
-// The columns of Envoy's default format, and of Istio's, which alone has a client.
+// envoyFormat is Envoy's default format, and Istio's. Only Istio's has a client.
+var envoyFormat = format{
+	name:    "envoy",
+	aliases: []string{"istio"},
+	layout:  fixedColumns{names: envoyColumns, optional: []int{envoyClient}, newSplitter: always(splitEnvoy)}.layout,
+}
+
 const (
 	envoyTime = iota
 	envoyMethod
@@ -14,51 +20,88 @@ const (
 	envoyClient
 )
 
-var envoyColumns = []string{"time", "method", "path", "status", "x_forwarded_for", "user_agent", "host", "client"}
+var envoyColumns = []string{
+	envoyTime:      "time",
+	envoyMethod:    "method",
+	envoyPath:      "path",
+	envoyStatus:    "status",
+	envoyForwarded: "x_forwarded_for",
+	envoyAgent:     "user_agent",
+	envoyHost:      "host",
+	envoyClient:    "client",
+}
 
 // splitEnvoy reads
 //
 //	[time] "request" status flags … received sent duration upstream-time "forwarded-for" "agent" "id" "authority" "upstream" …
 //
-// Istio has more fields at both ellipses, with the client third from the end.
-func splitEnvoy([]bool) split {
-	return func(line []byte, columns [][]byte) Skip {
-		before, stamp, rest, ok := cutStamp(line)
-		if !ok || len(stamp) < 11 || stamp[10] != 'T' || bytes.Contains(before, []byte(" - ")) {
-			if bytes.Contains(line, []byte("][")) || bytes.IndexByte(line, '\t') > 0 { // Envoy's own messages, and Istio's
-				return NoRequest
-			}
-			return Malformed
+// Istio has more fields at both ellipses.
+func splitEnvoy(line []byte, columns [][]byte) Skip {
+	before, time, rest, ok := cutBracketedTime(line)
+	// A dash before the time is the ident of a combined log.
+	if !ok || !looksLikeRFC3339(time) || bytes.Contains(before, []byte(" - ")) {
+		if isEnvoyMessage(line) {
+			return NoRequest
 		}
-		words := scanner{rest}
-		columns[envoyTime] = stamp
-		if columns[envoyMethod], columns[envoyPath] = splitRequest(words.next()); string(columns[envoyMethod]) == "-" {
-			return NoRequest // a TCP connection
+		return Malformed
+	}
+	columns[envoyTime] = time
+
+	words := scanner{rest}
+	columns[envoyMethod], columns[envoyPath] = splitRequest(words.next())
+	if string(columns[envoyMethod]) == "-" {
+		return NoRequest // It is a TCP connection.
+	}
+	columns[envoyStatus] = words.next()
+	found := skipToForwardedFor(&words)
+	if !found {
+		return Malformed
+	}
+	columns[envoyForwarded] = words.next()
+	columns[envoyAgent] = words.next()
+	words.skip(1) // the request's ID
+	columns[envoyHost] = words.next()
+	words.skip(1) // the upstream
+	columns[envoyClient] = istioClient(&words)
+	return notSkipped
+}
+
+func looksLikeRFC3339(time []byte) bool {
+	const dateBytes = len("2006-01-02")
+	return len(time) > dateBytes && time[dateBytes] == 'T'
+}
+
+// isEnvoyMessage recognises Envoy's own messages by their brackets, and Istio's by their tabs.
+func isEnvoyMessage(line []byte) bool {
+	return bytes.Contains(line, []byte("][")) || bytes.IndexByte(line, '\t') > 0
+}
+
+// skipToForwardedFor passes over a varying number of words. The forwarded-for field is the first
+// quoted one that has two numbers, received and sent, four and three words before it.
+func skipToForwardedFor(words *scanner) (found bool) {
+	var received, sent, duration, upstreamTime []byte
+	for {
+		if words.atQuote() && isNumber(received) && isNumber(sent) {
+			return true
 		}
-		columns[envoyStatus] = words.next()
-		var recent [4][]byte
-		for !words.atQuote() || !isNumber(recent[0]) || !isNumber(recent[1]) {
-			if len(words.rest) == 0 {
-				return Malformed
-			}
-			recent = [4][]byte{recent[1], recent[2], recent[3], words.next()}
+		if len(words.rest) == 0 {
+			return false
 		}
-		columns[envoyForwarded], columns[envoyAgent], _ = words.next(), words.next(), words.next()
-		columns[envoyHost], _, columns[envoyClient] = words.next(), words.next(), nil
-		if bytes.Count(words.rest, []byte{' '}) >= 5 && !words.atQuote() {
-			tail, _, _ := cutLastWord(words.rest)
-			tail, _, _ = cutLastWord(tail)
-			_, columns[envoyClient], _ = cutLastWord(tail)
-		}
-		return ""
+		received = sent
+		sent = duration
+		duration = upstreamTime
+		upstreamTime = words.next()
 	}
 }
 
-func isNumber(word []byte) bool {
-	for _, c := range word {
-		if !isDigit(c) {
-			return false
-		}
+// istioClient is the third word from the end, if the rest of the line is as Istio writes it.
+func istioClient(words *scanner) []byte {
+	const istioFields = 5
+	if bytes.Count(words.rest, []byte{' '}) < istioFields || words.atQuote() {
+		return nil
 	}
-	return len(word) > 0
+	rest, _, _ := cutLastWord(words.rest)
+	rest, _, _ = cutLastWord(rest)
+	_, client, _ := cutLastWord(rest)
+	return client
 }

@@ -3,53 +3,20 @@ package accesslog
 import (
 	"bytes"
 	"context"
-	"errors"
-	"fmt"
-	"io"
-	"regexp"
 	"slices"
-	"strings"
-
-	"github.com/weir-go/weir/cmd/weir/internal/explain"
 )
 
-// split fills in the needed columns of a line, or says why it cannot.
-type split func(line []byte, columns [][]byte) Skip
-
-// layout is how one log is divided into named columns. It has a splitter if each
-// line stands alone, and otherwise rows, which reads the whole input.
-type layout struct {
-	format   string
-	columns  []string // one that this log turns out not to have has no name
-	folded   []string // their names, as far as they have been looked up
-	splitter func(needed []bool) split
-	rows     func(ctx context.Context, input io.Reader, w *worker) error
-
-	// directive starts the comments that the splitter must see.
-	directive string
-	// named says that the log names its own columns, so it is of this format even if none is a time.
-	named bool
-	// header, if set, adds the column of a request header that was not in the head.
-	header func(name string)
-}
-
-// format makes a layout from the head of a log, or nil if the head rules it out.
-type format struct {
-	name    string
-	layout  func(head []byte, options Options) *layout
-	aliases string
-}
-
-// formats are tried in this order, which settles ties.
+// formats are tried in this order, which settles ties. A new format is a file that defines it, and
+// an entry here.
 var formats = []format{
-	{"json", jsonLayout, "jsonl caddy traefik-json envoy-json cloudflare gcp"},
-	{"w3c", w3cLayout, "iis cloudfront"},
-	{"envoy", fixed(envoyColumns, splitEnvoy, envoyClient), "istio"},
-	{"alb", fixed(albColumns, splitALB), "elb"},
-	{"combined", fixed(combinedColumns, splitCombined, combinedHost, combinedReferer, combinedAgent, combinedForwarded), "common vhost apache nginx ingress-nginx traefik"},
-	{"haproxy", fixed(haproxyColumns, splitHAProxy, haproxyMethod, haproxyPath), ""},
-	{"csv", csvLayout, "tsv"},
-	{"times", fixed([]string{"time"}, splitTimes), ""},
+	jsonFormat,
+	w3cFormat,
+	envoyFormat,
+	albFormat,
+	combinedFormat,
+	haproxyFormat,
+	csvFormat,
+	timesFormat,
 }
 
 // Formats are the values of Options.Format, beside an nginx log_format.
@@ -61,103 +28,77 @@ func Formats() []string {
 	return names
 }
 
-// fixed is a format whose columns are always the same. A log has an optional column
-// if some line of its head does.
-func fixed(columns []string, splitter func(needed []bool) split, optional ...int) func([]byte, Options) *layout {
-	return func(head []byte, _ Options) *layout {
-		l := &layout{columns: slices.Clone(columns), splitter: splitter}
-		split, values, absent := splitter(slices.Repeat([]bool{true}, len(columns))), make([][]byte, len(columns)), slices.Clone(optional)
-		for line := range bytes.Lines(head) {
-			if clear(values); len(absent) > 0 && split(bytes.TrimSpace(line), values) == "" {
-				absent = slices.DeleteFunc(absent, func(column int) bool { return len(values[column]) > 0 })
-			}
-		}
-		for _, column := range absent {
-			l.columns[column] = ""
-		}
-		return l
-	}
+// format is one way of writing a log.
+type format struct {
+	name    string
+	aliases []string // other values of Options.Format that mean it
+	// layout returns nil if the head of a log rules the format out.
+	layout func(head []byte, options Options) *layout
+	// lastResort says that the format is tried only if no other has read a request.
+	lastResort bool
 }
 
-func splitTimes([]bool) split {
-	return func(line []byte, columns [][]byte) Skip {
-		columns[0] = bytes.Trim(line, `"`)
-		return ""
-	}
+func (f *format) isCalled(name string) bool {
+	return name == f.name || slices.Contains(f.aliases, name)
 }
 
-// recognise chooses the format that reads the most requests from the head.
-func recognise(head []byte, options Options) (*layout, error) {
-	start := bytes.TrimSpace(head)
-	first, _, _ := bytes.Cut(start, []byte{'\n'})
-	switch {
-	case len(start) == 0:
-		return nil, ErrEmpty
-	case strings.Contains(options.Format, "$"):
-		return nginxLayout(options.Format)
-	case options.Format != "":
-		return force(head, options)
-	case bytes.IndexByte(head, '\n') < 0 && bytes.Count(head, []byte{'\r'}) > 1:
-		return nil, errors.New("its lines end in a bare CR, as on a Mac before OS X; save it with LF or CRLF, such as with Excel's CSV UTF-8")
-	case jsonDocument.Match(start[:min(len(start), 200)]):
-		return nil, errors.New("it is one JSON document, not a JSON object on each line; convert it with jq -c '.[]' if it is a list, or else jq -c")
+// layout is how one log is divided into named columns.
+type layout struct {
+	format  string
+	columns []string // a column that this log turns out not to have has no name
+	folded  []string // the folded names, as far as foldedNames has been asked for them
+	// namesItsColumns says that the log has shown itself to be of this format by naming its
+	// columns, even if none of them is a time.
+	namesItsColumns bool
+
+	// A layout has one of these two. If each line stands alone, newSplitter makes a splitter
+	// for each worker. If a row may span lines, readRows reads the whole log with one worker.
+	newSplitter func(needed []bool) splitter
+	readRows    func(ctx context.Context, chunks *chunker, w *worker) error
+
+	// directive, if set, starts the comment lines that the splitter must see.
+	directive string
+	// addHeader, if set, adds the column of a request header that was not in the head.
+	addHeader func(name string)
+}
+
+// splitter fills in the needed columns of a line, or says why it cannot. It may fill others too.
+type splitter func(line []byte, columns [][]byte) Skip
+
+// fixedColumns describes a format whose columns are always the same.
+type fixedColumns struct {
+	names       []string
+	optional    []int // a log has such a column if some line of its head does
+	newSplitter func(needed []bool) splitter
+}
+
+func (f fixedColumns) layout(head []byte, _ Options) *layout {
+	l := &layout{columns: slices.Clone(f.names), newSplitter: f.newSplitter}
+	for _, column := range f.absentFrom(head) {
+		l.columns[column] = ""
 	}
-	var best *layout
-	var most, lines = int64(0), int64(bytes.Count(start, []byte{'\n'}) + 1)
-	for _, f := range formats {
-		// A row such as "2026-01-01 10:00:00,5" is a time too, so times are a last resort.
-		if most > lines/2 || f.name == "times" && most > 0 {
+	return l
+}
+
+// absentFrom returns the optional columns that no line of the head has.
+func (f fixedColumns) absentFrom(head []byte) []int {
+	split := f.newSplitter(slices.Repeat([]bool{true}, len(f.names)))
+	values := make([][]byte, len(f.names))
+	absent := slices.Clone(f.optional)
+	for line := range bytes.Lines(head) {
+		if len(absent) == 0 {
 			break
 		}
-		if l := f.layout(head, options); l != nil {
-			if n := l.trial(head, options); n > most || best == nil && l.named {
-				l.format, best, most = f.name, l, n
-			}
+		clear(values)
+		reason := split(bytes.TrimSpace(line), values)
+		if reason == notSkipped {
+			absent = slices.DeleteFunc(absent, func(column int) bool { return len(values[column]) > 0 })
 		}
 	}
-	if best == nil {
-		return nil, fmt.Errorf("no request found: it starts %.120q, which is none of the formats %s; for a custom nginx log, give its log_format as --format",
-			explain.Redact(string(first)), strings.Join(Formats(), ", "))
-	}
-	return best, nil
+	return absent
 }
 
-var jsonDocument = regexp.MustCompile(`^(\[\s*\{|\{\s*\n)`)
-
-func force(head []byte, options Options) (*layout, error) {
-	for _, f := range formats {
-		if f.name != options.Format && !slices.Contains(strings.Fields(f.aliases), options.Format) {
-			continue
-		}
-		l := f.layout(head, options)
-		if l == nil {
-			return nil, fmt.Errorf("it is not a %s log; drop --format to have it recognised", f.name)
-		}
-		l.format = f.name
-		return l, nil
-	}
-	return nil, fmt.Errorf("unknown --format %q; use %s, or an nginx log_format", options.Format, strings.Join(Formats(), ", "))
-}
-
-// ErrEmpty is the error for a log with nothing in it.
-var ErrEmpty = errors.New("no request found: it is empty")
-
-// trial counts the requests in the first lines of the head. An ambiguous time
-// counts too: the format is right, and reading it will name the cause.
-func (l *layout) trial(head []byte, options Options) int64 {
-	p, err := l.plan(nil, options)
-	if err != nil {
-		return 0
-	}
-	if options.TimeFormat == "" {
-		options.TimeFormat = DayFirst
-	}
-	w := newWorker(p, options, func(*Record) error { return nil })
-	// An error here comes again when the log is read.
-	if l.rows != nil {
-		_ = l.rows(context.Background(), bytes.NewReader(head), w)
-	} else {
-		_ = w.run(context.Background(), newChunker(bytes.NewReader(head), l.directive))
-	}
-	return w.tally.Requests
+// always is the newSplitter of a splitter that has no state, and fills every column.
+func always(split splitter) func(needed []bool) splitter {
+	return func([]bool) splitter { return split }
 }

@@ -5,53 +5,99 @@ import (
 	"slices"
 )
 
-// The columns of HAProxy's HTTP and TCP formats.
+// haproxyFormat is HAProxy's HTTP and TCP formats.
+var haproxyFormat = format{
+	name: "haproxy",
+	layout: fixedColumns{
+		names:       haproxyColumns,
+		optional:    []int{haproxyMethod, haproxyPath},
+		newSplitter: newHAProxySplitter,
+	}.layout,
+}
+
 const (
 	haproxyTime = iota
 	haproxyClient
 	haproxyFrontend
 	haproxyMethod
 	haproxyPath
-	haproxyCaptures
+	haproxyFirstCapture
 )
 
-var haproxyColumns = []string{"time", "client", "frontend", "method", "path", "capture1", "capture2", "capture3", "capture4"}
+var haproxyColumns = []string{
+	haproxyTime:         "time",
+	haproxyClient:       "client",
+	haproxyFrontend:     "frontend",
+	haproxyMethod:       "method",
+	haproxyPath:         "path",
+	haproxyFirstCapture: "capture1", "capture2", "capture3", "capture4",
+}
 
-// splitHAProxy reads
+// newHAProxySplitter returns a splitter that reads
 //
 //	syslog-prefix client [time] frontend backend/server timers … {request|captures} {response|captures} "request"
-func splitHAProxy(needed []bool) split {
-	more := slices.Contains(needed[haproxyMethod:], true)
+func newHAProxySplitter(needed []bool) splitter {
+	needsRest := slices.Contains(needed[haproxyMethod:], true)
 	return func(line []byte, columns [][]byte) Skip {
-		const stampBytes = len("06/Feb/2009:12:14:14.655")
-		_, rest, found := bytes.Cut(line, []byte(" ["))
-		for found && (len(rest) <= stampBytes || rest[stampBytes] != ']' || rest[2] != '/') { // syslog has brackets too
-			_, rest, found = bytes.Cut(rest, []byte(" ["))
-		}
-		if !found {
-			if bytes.Contains(line, []byte("haproxy[")) || bytes.HasPrefix(line, []byte("[")) { // such as a server going down
+		before, time, rest, ok := cutHAProxyTime(line)
+		if !ok {
+			if isHAProxyMessage(line) {
 				return NoRequest
 			}
 			return Malformed
 		}
-		_, client, _ := cutLastWord(line[:len(line)-len(rest)-len(" [")])
+		_, client, _ := cutLastWord(before)
 		columns[haproxyClient] = withoutPort(client)
-		words := scanner{rest[stampBytes+1:]}
-		columns[haproxyTime], columns[haproxyFrontend] = rest[:stampBytes], bytes.TrimSuffix(words.next(), []byte{'~'})
-		if words.next(); bytes.Count(words.next(), []byte{'/'}) < 2 { // no timers: a failed handshake, say
-			return NoRequest
+		columns[haproxyTime] = time
+
+		words := scanner{rest}
+		columns[haproxyFrontend] = bytes.TrimSuffix(words.next(), []byte{'~'}) // The tilde marks TLS.
+		words.skip(1)
+		timers := words.next()
+		if bytes.Count(timers, []byte{'/'}) < 2 {
+			return NoRequest // A failed handshake, for one, has no timers.
 		}
-		if more {
-			// A quote or a brace within a capture or a request is written as #XX.
-			middle, request, _ := bytes.Cut(words.rest, []byte(` "`))
-			request, _, _ = bytes.Cut(request, []byte{'"'})
-			columns[haproxyMethod], columns[haproxyPath] = splitRequest(request)
-			_, captures, _ := bytes.Cut(middle, []byte{'{'})
-			captures, _, _ = bytes.Cut(captures, []byte{'}'})
-			for i := haproxyCaptures; i < len(columns); i++ {
-				columns[i], captures, _ = bytes.Cut(captures, []byte{'|'})
-			}
+		if needsRest {
+			splitHAProxyRequest(words.rest, columns)
 		}
-		return ""
+		return notSkipped
+	}
+}
+
+// cutHAProxyTime finds the first brackets that hold a time. Syslog's prefix may have others.
+func cutHAProxyTime(line []byte) (before, time, rest []byte, ok bool) {
+	const (
+		opening   = " ["
+		timeBytes = len("06/Feb/2009:12:14:14.655")
+	)
+	rest = line
+	for {
+		_, rest, ok = bytes.Cut(rest, []byte(opening))
+		if !ok {
+			return nil, nil, nil, false
+		}
+		if len(rest) > timeBytes && rest[timeBytes] == ']' && rest[2] == '/' {
+			before = line[:len(line)-len(rest)-len(opening)]
+			return before, rest[:timeBytes], rest[timeBytes+1:], true
+		}
+	}
+}
+
+// isHAProxyMessage recognises a line about something else, such as a server going down.
+func isHAProxyMessage(line []byte) bool {
+	return bytes.Contains(line, []byte("haproxy[")) || bytes.HasPrefix(line, []byte("["))
+}
+
+// splitHAProxyRequest reads the request and its captured headers. It can cut at any quote or
+// brace, because HAProxy writes those within a value as #XX.
+func splitHAProxyRequest(text []byte, columns [][]byte) {
+	beforeRequest, request, _ := bytes.Cut(text, []byte(` "`))
+	request, _, _ = bytes.Cut(request, []byte{'"'})
+	columns[haproxyMethod], columns[haproxyPath] = splitRequest(request)
+
+	_, captures, _ := bytes.Cut(beforeRequest, []byte{'{'})
+	captures, _, _ = bytes.Cut(captures, []byte{'}'})
+	for column := haproxyFirstCapture; column < len(columns); column++ {
+		columns[column], captures, _ = bytes.Cut(captures, []byte{'|'})
 	}
 }

@@ -13,75 +13,103 @@ var (
 	nginxString    = regexp.MustCompile(`'[^']*'|"(?:[^"\\]|\\.)*"`)
 )
 
-// nginxSpaces are the spaces within a variable's value, which do not end it.
+// nginxSpaces counts the spaces within a variable's value, which do not end it.
 var nginxSpaces = map[string]int{"time_local": 1, "request": 2}
 
-// nginxLayout reads the text of a log_format, or the whole directive as it stands
-// in nginx.conf. Each variable is a column.
-func nginxLayout(text string) (*layout, error) {
-	if m := nginxDirective.FindStringSubmatch(text); m != nil && !strings.HasPrefix(text, `"`) {
+// nginxTemplate is a log_format, taken apart.
+type nginxTemplate struct {
+	prefix []byte // the text before the first variable
+	values []nginxValue
+}
+
+// nginxValue is the part of a line that one column takes.
+type nginxValue struct {
+	column     int
+	spaces     int    // from nginxSpaces
+	terminator []byte // the text that follows it; empty if it takes the rest of the line
+}
+
+// nginxLayout reads the text of a log_format, or the whole directive as it stands in nginx.conf.
+// Each variable is a column.
+func nginxLayout(logFormat string) (*layout, error) {
+	text := nginxFormatText(logFormat)
+	variables := nginxVariable.FindAllStringSubmatch(text, -1)
+	if len(variables) == 0 {
+		return nil, fmt.Errorf("--format %q has no variable such as $remote_addr; put it in single quotes", text)
+	}
+	// There is a literal before each variable, and one after the last. Any may be empty.
+	literals := nginxVariable.Split(text, -1)
+
+	template := &nginxTemplate{prefix: []byte(literals[0])}
+	columns := make([]string, len(variables))
+	for i, match := range variables {
+		// Variables with nothing between them, like $uri$is_args$args, cannot be told apart. The
+		// first takes all their text, and the others' columns have no name.
+		if i == 0 || literals[i] != "" {
+			columns[i] = match[1] + match[2] // One of the two is empty.
+			template.values = append(template.values, nginxValue{column: i, spaces: nginxSpaces[columns[i]]})
+		}
+		template.values[len(template.values)-1].terminator = []byte(literals[i+1])
+	}
+	return &layout{format: "nginx", columns: columns, newSplitter: always(template.split)}, nil
+}
+
+// nginxFormatText joins the strings of a directive, and undoes their escapes. Text that starts
+// with a double quote is not a directive, because a format may start with "$request".
+func nginxFormatText(logFormat string) string {
+	text := logFormat
+	directive := nginxDirective.FindStringSubmatch(logFormat)
+	if directive != nil && !strings.HasPrefix(logFormat, `"`) {
 		text = ""
-		for _, quoted := range nginxString.FindAllString(m[1], -1) {
+		for _, quoted := range nginxString.FindAllString(directive[1], -1) {
 			text += strings.ReplaceAll(quoted[1:len(quoted)-1], `\"`, `"`)
 		}
 	}
-	text = strings.TrimSpace(strings.ReplaceAll(text, `\t`, "\t"))
-	l := &layout{format: "nginx"}
-	var literals [][]byte // one before each variable, and one after the last
-	for _, literal := range nginxVariable.Split(text, -1) {
-		literals = append(literals, []byte(literal))
-	}
-	for i, m := range nginxVariable.FindAllStringSubmatch(text, -1) {
-		if l.columns = append(l.columns, m[1]+m[2]); i > 0 && len(literals[i]) == 0 {
-			// Such a run, like $uri$is_args$args, cannot be taken apart: it all goes to the first.
-			l.columns[i] = ""
-		}
-	}
-	if len(l.columns) == 0 {
-		return nil, fmt.Errorf("--format %q has no variable such as $remote_addr; put it in single quotes", text)
-	}
-	l.splitter = func([]bool) split { return splitNginx(l.columns, literals) }
-	return l, nil
+	return strings.TrimSpace(strings.ReplaceAll(text, `\t`, "\t"))
 }
 
-func splitNginx(names []string, literals [][]byte) split {
-	spaces := make([]int, len(names))
-	for i, name := range names {
-		spaces[i] = nginxSpaces[name]
+func (t *nginxTemplate) split(line []byte, columns [][]byte) Skip {
+	rest, ok := bytes.CutPrefix(line, t.prefix)
+	if !ok {
+		return Malformed
 	}
-	return func(line []byte, columns [][]byte) Skip {
-		line, ok := bytes.CutPrefix(line, literals[0])
-		for i := 0; ok && i < len(names); {
-			next := i + 1
-			for next < len(names) && len(literals[next]) == 0 {
-				next++
-			}
-			columns[i], line, ok = cutValue(line, literals[next], spaces[i])
-			i = next
-		}
-		if !ok {
+	for i := range t.values {
+		value := &t.values[i]
+		end := value.end(rest)
+		if end < 0 {
 			return Malformed
 		}
-		return ""
+		columns[value.column] = rest[:end]
+		rest = rest[end+len(value.terminator):]
+	}
+	return notSkipped
+}
+
+// end is the length of the value at the start of text, or -1 if nothing ends it.
+func (v *nginxValue) end(text []byte) int {
+	if len(v.terminator) == 0 {
+		return len(text)
+	}
+	for end := 0; ; end++ {
+		i := bytes.Index(text[end:], v.terminator)
+		if i < 0 {
+			return -1
+		}
+		end += i
+		if !v.continuesAfter(text[:end]) {
+			return end
+		}
 	}
 }
 
-// cutValue ends a value at the literal that follows it, passing over an escaped
-// quote, and over the spaces of a list or of the value's own.
-func cutValue(line, literal []byte, spaces int) (value, rest []byte, found bool) {
-	if len(literal) == 0 {
-		return line, nil, true
+// continuesAfter reports whether what looks like the terminator, after this much of the value, is
+// a part of the value. It may be an escaped quote, a space in a list, or one of the value's spaces.
+func (v *nginxValue) continuesAfter(start []byte) bool {
+	switch {
+	case v.terminator[0] == '"':
+		return endsInEscape(start)
+	case string(v.terminator) == " ":
+		return bytes.HasSuffix(start, []byte{','}) || bytes.Count(start, v.terminator) < v.spaces
 	}
-	for end := 0; ; end++ {
-		i := bytes.Index(line[end:], literal)
-		if i < 0 {
-			return nil, nil, false
-		}
-		switch end += i; {
-		case literal[0] == '"' && escaped(line[:end]):
-		case string(literal) == " " && (end > 0 && line[end-1] == ',' || bytes.Count(line[:end], literal) < spaces):
-		default:
-			return line[:end], line[end+len(literal):], true
-		}
-	}
+	return false
 }

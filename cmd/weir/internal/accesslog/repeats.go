@@ -9,19 +9,26 @@ import (
 // mostRepeats keeps one line from standing for a log of any size.
 const mostRepeats = 100_000
 
-// repeated is rsyslog's note for a run of equal messages, less the first. It follows
-// the syslog header, so no quote or bracketed time, and no client's text, is before it.
+// repeated is what rsyslog writes for equal messages that follow the first. It comes straight
+// after the syslog header. No quote, brace or slash may stand before it, so a client cannot forge
+// it in the text of a request.
 var repeated = regexp.MustCompile(`^([^"{/]*\S:) +message repeated (\d+) times: \[ ?(.*)\]$`)
 
-// unfold returns the line that a line stands for, and how many times.
-func unfold(line []byte) ([]byte, int) {
+// unfold returns the message that a line stands for, and how many times. The line is not empty.
+func unfold(line []byte) (message []byte, repeats int) {
 	if line[len(line)-1] != ']' {
 		return line, 1
 	}
-	parts := repeated.FindSubmatch(line)
-	if parts == nil || len(parts[3]) == 0 {
+	match := repeated.FindSubmatch(line)
+	if match == nil {
 		return line, 1
 	}
-	times, _ := strconv.Atoi(string(parts[2])) // on overflow, the largest int
-	return slices.Concat(parts[1], []byte{' '}, parts[3]), times
+	header := match[1]
+	count := match[2]
+	text := match[3]
+	if len(text) == 0 {
+		return line, 1
+	}
+	repeats, _ = strconv.Atoi(string(count)) // On overflow, this is the largest int.
+	return slices.Concat(header, []byte{' '}, text), repeats
 }

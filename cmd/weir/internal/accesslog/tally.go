@@ -12,13 +12,16 @@ const (
 	TooOften  Skip = "repeated over 100,000 times"
 )
 
+// notSkipped stands for no reason at all.
+const notSkipped Skip = ""
+
 func (s Skip) Error() string { return string(s) }
 
 // Tally counts what a log held.
 type Tally struct {
 	Requests int64
 	Skipped  map[Skip]int64
-	First    SkippedLine // the earliest line that was skipped, if any was
+	First    SkippedLine // the earliest unreadable line or, failing that, the earliest skipped one
 }
 
 // SkippedLine is an example for the user to look at.
@@ -28,38 +31,43 @@ type SkippedLine struct {
 	Text   string // its start
 }
 
-// yieldsTo prefers an unreadable line to one that is merely no request, and then the earlier.
-func (s SkippedLine) yieldsTo(line int64, reason Skip) bool {
-	if s.Line == 0 || (s.Reason == NoRequest) != (reason == NoRequest) {
-		return s.Line == 0 || s.Reason == NoRequest
+// unreadable reports whether a line that was skipped for this reason may have been a request.
+func (s Skip) unreadable() bool { return s != NoRequest }
+
+// isBetterExample reports whether a skipped line should replace t.First.
+func (t *Tally) isBetterExample(reason Skip, line int64) bool {
+	switch {
+	case t.First.Line == 0:
+		return true
+	case reason.unreadable() != t.First.Reason.unreadable():
+		return reason.unreadable()
 	}
-	return line < s.Line
+	return line < t.First.Line
 }
 
 func (t *Tally) skip(reason Skip, line int64, text []byte) {
-	const shown = 200
+	const shownBytes = 200
+	t.addSkipped(reason, 1)
+	if t.isBetterExample(reason, line) {
+		t.First = SkippedLine{Line: line, Reason: reason, Text: string(text[:min(len(text), shownBytes)])}
+	}
+}
+
+func (t *Tally) addSkipped(reason Skip, lines int64) {
 	if t.Skipped == nil {
 		t.Skipped = map[Skip]int64{}
 	}
-	if t.Skipped[reason]++; t.First.yieldsTo(line, reason) {
-		t.First = SkippedLine{line, reason, string(text[:min(len(text), shown)])}
-	}
+	t.Skipped[reason] += lines
 }
 
 // Add merges the tally of another part of the same log.
 func (t *Tally) Add(other Tally) {
 	t.Requests += other.Requests
-	if other.Skipped == nil {
-		return
+	for reason, lines := range other.Skipped {
+		t.addSkipped(reason, lines)
 	}
-	if t.Skipped == nil {
-		t.Skipped = map[Skip]int64{}
-	}
-	if t.First.yieldsTo(other.First.Line, other.First.Reason) {
+	if len(other.Skipped) > 0 && t.isBetterExample(other.First.Reason, other.First.Line) {
 		t.First = other.First
-	}
-	for reason, n := range other.Skipped {
-		t.Skipped[reason] += n
 	}
 }
 
@@ -67,7 +75,7 @@ func (t *Tally) Add(other Tally) {
 func (t *Tally) Unreadable() int64 {
 	var unreadable int64
 	for reason, lines := range t.Skipped {
-		if reason != NoRequest {
+		if reason.unreadable() {
 			unreadable += lines
 		}
 	}

@@ -6,81 +6,98 @@ import (
 	"strings"
 )
 
+// w3cFormat is for IIS and CloudFront, whose cells are named by the latest #Fields line.
+var w3cFormat = format{name: "w3c", aliases: []string{"iis", "cloudfront"}, layout: w3cLayout}
+
 const w3cDirective = "#Fields:"
 
-// w3cLayout is for IIS and CloudFront, whose columns are named by the latest
-// #Fields line. The log's columns are those of all such lines in its head.
+// w3cNames returns the names in a line, if it is a #Fields line.
+func w3cNames(line []byte) (names []string, ok bool) {
+	text, ok := bytes.CutPrefix(line, []byte(w3cDirective))
+	if !ok {
+		return nil, false
+	}
+	return strings.Fields(string(text)), true
+}
+
+// w3cLayout has a column for each name in any #Fields line of the head.
 func w3cLayout(head []byte, _ Options) *layout {
-	l := &layout{directive: w3cDirective, named: true}
 	var directives [][]string
 	for line := range bytes.Lines(head) {
-		if text, ok := bytes.CutPrefix(line, []byte(w3cDirective)); ok {
-			directives = append(directives, strings.Fields(string(text)))
-			for _, name := range directives[len(directives)-1] {
-				if len(l.columns) < mostColumns && !slices.Contains(l.columns, name) {
-					l.columns = append(l.columns, name)
-				}
-			}
+		if names, ok := w3cNames(line); ok {
+			directives = append(directives, names)
 		}
 	}
-	if len(l.columns) == 0 {
+	var columns []string
+	for _, name := range slices.Concat(directives...) {
+		if len(columns) < mostColumns && !slices.Contains(columns, name) {
+			columns = append(columns, name)
+		}
+	}
+	if len(columns) == 0 {
 		return nil
 	}
-	l.splitter = func(needed []bool) split {
-		s := &w3cSplitter{all: l.columns, needed: needed, byCells: map[int][]int{}}
+
+	newSplitter := func(needed []bool) splitter {
+		s := &w3cSplitter{columns: columns, needed: needed, byCellCount: map[int][]int{}}
 		for _, names := range directives {
 			s.follow(names)
 		}
 		return s.split
 	}
-	return l
+	return &layout{columns: columns, namesItsColumns: true, newSplitter: newSplitter, directive: w3cDirective}
 }
 
+// w3cSplitter reads a line by the latest directive that has as many names as the line has cells.
+// Logs that were joined without their directives can then still be read.
 type w3cSplitter struct {
-	all    []string
-	needed []bool
-	// byCells has the latest directive of each length, so that logs which were joined
-	// without their directives still read. For each cell it has the column, or -1.
-	byCells map[int][]int
+	columns []string
+	needed  []bool
+	// byCellCount has, for each length of directive, the column of each cell up to the last that
+	// is needed. A cell that is not needed has noColumn.
+	byCellCount map[int][]int
 }
 
+// follow takes in a directive.
 func (s *w3cSplitter) follow(names []string) {
-	var columnOf []int
-	for column, name := range s.all {
+	var columnOfCell []int
+	for column, name := range s.columns {
 		if !s.needed[column] {
 			continue
 		}
-		i := slices.Index(names, name)
-		if i < 0 { // the lines that follow lack what is needed
-			delete(s.byCells, len(names))
+		cell := slices.Index(names, name)
+		if cell < 0 {
+			// The lines that follow lack something that is needed, so they are malformed.
+			delete(s.byCellCount, len(names))
 			return
 		}
-		for len(columnOf) <= i {
-			columnOf = append(columnOf, -1)
+		for len(columnOfCell) <= cell {
+			columnOfCell = append(columnOfCell, noColumn)
 		}
-		columnOf[i] = column
+		columnOfCell[cell] = column
 	}
-	s.byCells[len(names)] = columnOf
+	s.byCellCount[len(names)] = columnOfCell
 }
 
 func (s *w3cSplitter) split(line []byte, columns [][]byte) Skip {
-	if text, ok := bytes.CutPrefix(line, []byte(w3cDirective)); ok {
-		s.follow(strings.Fields(string(text)))
-		return ""
+	if names, ok := w3cNames(line); ok {
+		s.follow(names)
+		return notSkipped
 	}
 	separator := []byte{'\t'}
 	if bytes.IndexByte(line, '\t') < 0 {
 		separator[0] = ' '
 	}
-	columnOf, ok := s.byCells[bytes.Count(line, separator)+1]
+	columnOfCell, ok := s.byCellCount[bytes.Count(line, separator)+1]
 	if !ok {
 		return Malformed
 	}
-	for _, column := range columnOf {
-		var cell []byte
-		if cell, line, _ = bytes.Cut(line, separator); column >= 0 {
+	for _, column := range columnOfCell {
+		cell, rest, _ := bytes.Cut(line, separator)
+		if column != noColumn {
 			columns[column] = cell
 		}
+		line = rest
 	}
-	return ""
+	return notSkipped
 }
