@@ -31,7 +31,8 @@ func Limit(w io.Writer, indent string, l weir.Limit, keys int64) {
 }
 
 func periodName(l weir.Limit) string {
-	if unit, _ := l.Calendar(); unit != "" {
+	unit, _ := l.Calendar()
+	if unit != "" {
 		return string(unit)
 	}
 	return Span(l.Period())
@@ -40,7 +41,8 @@ func periodName(l weir.Limit) string {
 func behaviour(l weir.Limit) string {
 	switch l.Algorithm() {
 	case weir.AlgorithmFixedWindow:
-		if unit, zone := l.Calendar(); unit != "" {
+		unit, zone := l.Calendar()
+		if unit != "" {
 			return fmt.Sprintf("the count starts again with each calendar %s in %v", unit, zone)
 		}
 		return fmt.Sprintf("the count starts again every %s, counted from the Unix epoch", periodName(l))
@@ -51,21 +53,24 @@ func behaviour(l weir.Limit) string {
 	case weir.AlgorithmLeakyBucket:
 		return "a queue that lets requests out evenly spaced"
 	}
-	if grain := l.Grain(); grain > 1 {
-		return fmt.Sprintf("counts the last period; quota returns up to %v late", grain)
+	if l.Grain() > time.Nanosecond {
+		return fmt.Sprintf("counts the last period; quota returns up to %v late", l.Grain())
 	}
 	return "counts the last period exactly"
 }
 
 func sustained(l weir.Limit) string {
 	text := fmt.Sprintf("%s per %s", humanize.Comma(l.Count()), periodName(l))
-	switch perSecond := float64(l.Count()) / l.Period().Seconds(); {
-	case l.Period() == time.Second:
+	if l.Period() == time.Second {
 		return text
-	case perSecond >= 1:
+	}
+	perSecond := float64(l.Count()) / l.Period().Seconds()
+	if perSecond >= 1 {
+		// CommafWithDigits cuts digits off, so adding half of the last place makes it round.
 		return fmt.Sprintf("%s (%s a second)", text, humanize.CommafWithDigits(perSecond+0.005, 2))
 	}
-	return fmt.Sprintf("%s (one every %v)", text, (l.Period() / time.Duration(l.Count())).Round(time.Millisecond))
+	interval := l.Period() / time.Duration(l.Count())
+	return fmt.Sprintf("%s (one every %v)", text, interval.Round(time.Millisecond))
 }
 
 func burst(l weir.Limit) string {
@@ -89,11 +94,17 @@ func worstCase(l weir.Limit) string {
 	slices.Sort(spans)
 	var bounds []string
 	for _, span := range slices.Compact(spans) {
-		n := new(big.Int).Mul(big.NewInt(l.Count()), big.NewInt(int64(span)))
-		n.Quo(n, big.NewInt(int64(l.Period()))).Add(n, big.NewInt(l.Burst()))
-		bounds = append(bounds, humanize.BigComma(n)+" in any "+Span(span))
+		bounds = append(bounds, humanize.BigComma(bucketBound(l, span))+" in any "+Span(span))
 	}
 	return strings.Join(bounds, ", ") + " (burst + rate × time)"
+}
+
+// bucketBound is burst + count × span / period, which may be too large for an int64.
+func bucketBound(l weir.Limit, span time.Duration) *big.Int {
+	bound := big.NewInt(l.Count())
+	bound.Mul(bound, big.NewInt(int64(span)))
+	bound.Quo(bound, big.NewInt(int64(l.Period())))
+	return bound.Add(bound, big.NewInt(l.Burst()))
 }
 
 func memory(l weir.Limit, keys int64) string {

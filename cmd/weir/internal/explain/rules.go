@@ -10,33 +10,24 @@ import (
 	"github.com/weir-go/weir/rules"
 )
 
-// List joins things as text.
-func List[T fmt.Stringer](items []T, separator string) string {
-	texts := make([]string, len(items))
-	for i, item := range items {
-		texts[i] = item.String()
-	}
-	return strings.Join(texts, separator)
-}
-
 // Rules writes what each rule of a set does.
 func Rules(w io.Writer, set *rules.Set, keys int64) {
 	fmt.Fprintf(w, "%s. Every rule that matches a request applies, all or nothing.\n", Count(int64(len(set.Rules())), "rule"))
-	if trusted := set.TrustedProxies(); len(trusted) > 0 {
-		fmt.Fprintf(w, "%s is believed from %s.\n", set.ClientHeader(), List(trusted, ", "))
+	if len(set.TrustedProxies()) > 0 {
+		fmt.Fprintf(w, "%s is believed from %s.\n", set.ClientHeader(), List(set.TrustedProxies(), ", "))
 	}
-	if exempt := set.Exempt(); len(exempt) > 0 {
-		fmt.Fprintf(w, "No rule applies to %s.\n", List(exempt, ", "))
+	if len(set.Exempt()) > 0 {
+		fmt.Fprintf(w, "No rule applies to %s.\n", List(set.Exempt(), ", "))
 	}
-	if origins := set.Origins(); len(origins) > 0 {
-		fmt.Fprintf(w, "Pages from %s can read a refusal.\n", Text(strings.Join(origins, ", ")))
+	if len(set.Origins()) > 0 {
+		fmt.Fprintf(w, "Pages from %s can read a refusal.\n", Text(strings.Join(set.Origins(), ", ")))
 	}
 	for _, r := range set.Rules() {
-		rule(w, r, keys)
+		writeRule(w, r, keys)
 	}
 }
 
-func rule(w io.Writer, r *rules.Rule, keys int64) {
+func writeRule(w io.Writer, r *rules.Rule, keys int64) {
 	row := func(label, text string) { fmt.Fprintf(w, "  %-9s%s\n", label, text) }
 	fmt.Fprintf(w, "\n%s%s\n", Text(r.Name), shadowNote(r.Shadow))
 	row("matches", Text(r.Match.String()))
@@ -74,6 +65,7 @@ func shadowNote(shadow bool) string {
 	return ""
 }
 
+// neverNote is empty unless a cost is too large ever to be allowed.
 func neverNote(l *weir.Limiter, cost int64) string {
 	for _, limit := range l.Limits() {
 		if cost > limit.Burst() {
@@ -86,7 +78,8 @@ func neverNote(l *weir.Limiter, cost int64) string {
 // Request writes the claims that a request would make.
 func Request(w io.Writer, set *rules.Set, r *rules.Request) {
 	claims := set.Claims(nil, r)
-	fmt.Fprintf(w, "The client is %s. The request meets %s.\n", Text(set.ClientKey(r.Peer, r.HeaderValues(set.ClientHeader()))), Count(int64(len(claims)), "rule"))
+	client := set.ClientKey(r.Peer, r.HeaderValues(set.ClientHeader()))
+	fmt.Fprintf(w, "The client is %s. The request meets %s.\n", Text(client), Count(int64(len(claims)), "rule"))
 	if len(claims) == 0 {
 		fmt.Fprintln(w, "  No rule matches it, or its client is exempt, or its key is unlimited.")
 	}

@@ -18,7 +18,10 @@ func Text(s string) string {
 	if len(s) > longest {
 		s = strings.ToValidUTF8(s[:longest], "") + "…"
 	}
-	if quoted := strconv.Quote(s); s == "" || quoted[1:len(quoted)-1] != strings.ReplaceAll(s, `\`, `\\`) {
+	quoted := strconv.Quote(s)
+	// Quoting doubles a backslash, but a backslash alone is no reason to quote.
+	isPlain := quoted == `"`+strings.ReplaceAll(s, `\`, `\\`)+`"`
+	if s == "" || !isPlain {
 		return quoted
 	}
 	return s
@@ -29,6 +32,15 @@ var secretLike = regexp.MustCompile(`[-_+0-9A-Za-z]{24,}|=[^\s&"]{6,}`)
 
 // Redact hides what may be a secret in a line of a log.
 func Redact(line string) string { return secretLike.ReplaceAllString(line, "…") }
+
+// List joins things as text.
+func List[T fmt.Stringer](items []T, separator string) string {
+	texts := make([]string, len(items))
+	for i, item := range items {
+		texts[i] = item.String()
+	}
+	return strings.Join(texts, separator)
+}
 
 // Count is a number and its noun, such as "1,753 clients".
 func Count(n int64, noun string) string {
@@ -50,25 +62,38 @@ func Percent(part, whole int64) string {
 	return strconv.FormatFloat(share, 'f', 2, 64) + "%"
 }
 
+// spanUnits go from the longest to the shortest.
+var spanUnits = []struct {
+	length time.Duration
+	name   string
+}{
+	{24 * time.Hour, "day"},
+	{time.Hour, "hour"},
+	{time.Minute, "minute"},
+	{time.Second, "second"},
+}
+
 // Span names a length of time to follow "in any": "minute" or "10 seconds".
 func Span(d time.Duration) string {
-	for _, unit := range []struct {
-		length time.Duration
-		name   string
-	}{{24 * time.Hour, "day"}, {time.Hour, "hour"}, {time.Minute, "minute"}, {time.Second, "second"}} {
+	for _, unit := range spanUnits {
 		if d == unit.length {
 			return unit.name
-		} else if d%unit.length == 0 {
+		}
+		if d%unit.length == 0 {
 			return Count(int64(d/unit.length), unit.name)
 		}
 	}
 	return d.String()
 }
 
-func mebibytes(keys, each int64) string {
-	total := new(big.Int).Mul(big.NewInt(keys), big.NewInt(each))
-	if size, _ := total.Float64(); size < 100<<20 {
-		return fmt.Sprintf("%.1f MiB", size/(1<<20))
+// mebibytes is the memory of some keys. Their product may be too large for an int64.
+func mebibytes(keys, bytesEach int64) string {
+	const mebibyte = 1 << 20
+	total := new(big.Int).Mul(big.NewInt(keys), big.NewInt(bytesEach))
+	size, _ := total.Float64()
+	if size < 100*mebibyte {
+		return fmt.Sprintf("%.1f MiB", size/mebibyte)
 	}
-	return humanize.BigComma(total.Rsh(total, 20)) + " MiB"
+	whole := new(big.Int).Quo(total, big.NewInt(mebibyte))
+	return humanize.BigComma(whole) + " MiB"
 }
