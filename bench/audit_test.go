@@ -3,6 +3,7 @@ package bench
 import (
 	"bufio"
 	"bytes"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -19,8 +20,13 @@ import (
 
 const agent = "Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/124.0.0.0"
 
-// logFormats have a header, the layout of a time, and a line in which {ip}, {time} and {path} are filled in.
-var logFormats = map[string][3]string{
+type logFormat struct {
+	header     string
+	timeLayout string
+	line       string // {ip}, {time} and {path} are filled in
+}
+
+var logFormats = map[string]logFormat{
 	"combined": {"", "02/Jan/2006:15:04:05 -0700", `{ip} - - [{time}] "GET {path} HTTP/1.1" 200 5120 "https://shop.example/" "` + agent + `"`},
 	"envoy": {"", "2006-01-02T15:04:05.000Z", `[{time}] "GET {path} HTTP/1.1" 200 - via_upstream - "-" 0 5120 4 4 "-" "` + agent +
 		`" "84961386-6d84-929d-98bd-c5aee93b5c88" "shop.example" "10.0.0.3:80" inbound|80|| 127.0.0.6:41854 10.0.0.3:80 {ip}:37652 - default`},
@@ -41,12 +47,16 @@ var logFormats = map[string][3]string{
 // from a busy hundred, and lines are up to two seconds out of order.
 func writeLog(b *testing.B, format string, lines int) string {
 	file := must(os.Create(filepath.Join(b.TempDir(), "access.log")))
-	w, random, spec := bufio.NewWriterSize(file, 1<<20), rand.New(rand.NewPCG(1, 7)), logFormats[format]
+	w := bufio.NewWriterSize(file, 1<<20)
+	random := rand.New(rand.NewPCG(1, 7))
+	spec := logFormats[format]
 	clients, _ := addresses(100_000)
-	pieces := strings.Split(strings.NewReplacer("{ip}", "\x00i\x00", "{time}", "\x00t\x00", "{path}", "\x00p\x00").Replace(spec[2]+"\n"), "\x00")
-	line := []byte(spec[0])
+	markPlaceholders := strings.NewReplacer("{ip}", "\x00i\x00", "{time}", "\x00t\x00", "{path}", "\x00p\x00")
+	pieces := strings.Split(markPlaceholders.Replace(spec.line+"\n"), "\x00")
+	line := []byte(spec.header)
 	for i := range lines {
-		client, at := clients[random.IntN(len(clients))], time.UnixMilli(1_793_664_000_000+int64(i)*43-random.Int64N(2000)).UTC()
+		client := clients[random.IntN(len(clients))]
+		at := time.UnixMilli(1_793_664_000_000 + int64(i)*43 - random.Int64N(2000)).UTC()
 		if i%5 == 0 {
 			client = clients[random.IntN(1+random.IntN(100))]
 		}
@@ -55,7 +65,7 @@ func writeLog(b *testing.B, format string, lines int) string {
 			case "i":
 				line = append(line, client...)
 			case "t":
-				line = at.AppendFormat(line, spec[1])
+				line = at.AppendFormat(line, spec.timeLayout)
 			case "p":
 				line = strconv.AppendInt(append(line, "/api/items/"...), random.Int64N(100_000), 10)
 			default:
@@ -65,8 +75,8 @@ func writeLog(b *testing.B, format string, lines int) string {
 		must(w.Write(line))
 		line = line[:0]
 	}
-	if w.Flush() != nil || file.Sync() != nil || file.Close() != nil {
-		b.Fatal("the log could not be written")
+	if err := errors.Join(w.Flush(), file.Sync(), file.Close()); err != nil {
+		b.Fatal(err)
 	}
 	return file.Name()
 }
@@ -87,7 +97,8 @@ func timeCommand(b *testing.B, name string, lines int, want string, command ...s
 		testenv.Program(b, command[0])
 		for b.Loop() {
 			cmd := exec.Command(command[0], command[1:]...)
-			if output, err := cmd.CombinedOutput(); err != nil || !bytes.Contains(output, []byte(want)) {
+			output, err := cmd.CombinedOutput()
+			if err != nil || !bytes.Contains(output, []byte(want)) {
 				b.Fatalf("%v: %.500s", err, output)
 			}
 			b.ReportMetric(float64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss>>10), "peak-MiB")
@@ -102,15 +113,18 @@ func timeAudit(b *testing.B, name, binary, log string, lines int, flags ...strin
 
 func BenchmarkAudit(b *testing.B) {
 	const lines = 2_000_000
-	binary, log := buildWeir(b), writeLog(b, "combined", lines)
+	binary := buildWeir(b)
+	log := writeLog(b, "combined", lines)
 	timeCommand(b, "cut-sort-uniq", lines, "100000", "sh", "-c", `cut -d' ' -f1 "$0" | sort | uniq -c | wc -l`, log)
 	timeAudit(b, "weir", binary, log, lines, "--limit", "20/min")
 	timeAudit(b, "weir-suggest", binary, log, lines, "--suggest")
 	timeAudit(b, "weir-compare", binary, log, lines, "--limit", "20/min", "--compare")
 	rules := filepath.Join(b.TempDir(), "rules.yaml")
-	if os.WriteFile(rules, []byte("rules: [{name: api, match: {path: /api/*}, limits: [20/min, 500/h]}, {name: all, key: none, limits: 50/s}]"), 0o600) == nil {
-		timeAudit(b, "weir-rules", binary, log, lines, "--rules", rules)
+	const twoRules = "rules: [{name: api, match: {path: /api/*}, limits: [20/min, 500/h]}, {name: all, key: none, limits: 50/s}]"
+	if err := os.WriteFile(rules, []byte(twoRules), 0o600); err != nil {
+		b.Fatal(err)
 	}
+	timeAudit(b, "weir-rules", binary, log, lines, "--rules", rules)
 	timeCommand(b, "goaccess", lines/10, "", "goaccess", writeLog(b, "combined", lines/10), "--log-format=COMBINED", "--no-progress", "-o", filepath.Join(b.TempDir(), "out.json"))
 }
 
@@ -132,7 +146,8 @@ func BenchmarkAuditFormat(b *testing.B) {
 
 func BenchmarkAuditLarge(b *testing.B) {
 	const lines = 20_000_000
-	binary, log := buildWeir(b), writeLog(b, "combined", lines)
+	binary := buildWeir(b)
+	log := writeLog(b, "combined", lines)
 	timeAudit(b, "weir", binary, log, lines, "--limit", "20/min")
 	timeAudit(b, "weir-128MiB", binary, log, lines, "--limit", "20/min", "--max-memory", "128MiB")
 }

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"runtime/debug"
 	"slices"
@@ -23,13 +24,24 @@ import (
 )
 
 type auditFlags struct {
-	rules                         ruleFlags
-	fields                        []string
-	key, cost, format, timeFormat string
-	maxMemory                     byteSize
+	// These say what to replay against.
+	rules ruleFlags
+	key   string
+	cost  string
 
-	suggest, compare, json, decisions, failOnRefusal bool
-	html                                             string
+	// These say how to read the logs.
+	format     string
+	fields     []string
+	timeFormat string
+	maxMemory  byteSize
+
+	// These say what to answer, and how.
+	suggest       bool
+	compare       bool
+	json          bool
+	decisions     bool
+	html          string
+	failOnRefusal bool
 }
 
 func auditCommand() *cobra.Command {
@@ -57,93 +69,134 @@ func auditCommand() *cobra.Command {
 	flags.StringArrayVar(&f.fields, "field", nil, "name a column, such as time=started or client=addr")
 	flags.StringVar(&f.timeFormat, "time-format", "", "for bare numbers s, ms, us or ns; for dates like 01/02/2026 dmy or mdy")
 	flags.Var(&f.maxMemory, "max-memory", "past this, events are sorted in a temporary file")
-	for _, pair := range [][2]string{{"json", "decisions"}, {"suggest", "decisions"}, {"compare", "decisions"}, {"suggest", "rules"}, {"compare", "rules"}} {
-		cmd.MarkFlagsMutuallyExclusive(pair[:]...)
-	}
+	cmd.MarkFlagsMutuallyExclusive("json", "decisions")
+	cmd.MarkFlagsMutuallyExclusive("suggest", "decisions")
+	cmd.MarkFlagsMutuallyExclusive("compare", "decisions")
+	cmd.MarkFlagsMutuallyExclusive("suggest", "rules")
+	cmd.MarkFlagsMutuallyExclusive("compare", "rules")
 	return cmd
 }
 
-func (f *auditFlags) config() (config audit.Config, err error) {
-	config = audit.Config{ByKey: f.rules.file == "", Suggest: f.suggest, AllPeaks: f.html != "", MaxMemory: int64(f.maxMemory)}
-	config.ClientOptional = config.ByKey && f.key == ""
-	if f.suggest && !f.compare && !f.rules.given() {
-		config.UseSuggested, f.rules.limits = true, []string{"1/s"}
-	}
-	if f.compare && f.rules.given() {
-		if config.Compare, err = f.rules.parseLimits(); err != nil {
-			return config, err
-		}
-		f.rules.limits = f.rules.limits[:1] // the rest of the report is about the first
-	}
-	if config.Rules, err = f.loadRules(); err != nil {
-		return config, err
-	}
-	if config.Log, err = f.logOptions(); err != nil {
-		return config, err
-	}
-	config.Cost, err = costFields(f.cost)
-	return config, err
-}
-
-func (f *auditFlags) run(cmd *cobra.Command, files []string) error {
+func (f *auditFlags) run(cmd *cobra.Command, patterns []string) error {
 	config, err := f.config()
 	if err != nil {
 		return err
 	}
-	inputs, err := findInputs(files, f.html)
+	logs, err := findInputs(patterns, f.html)
 	if err != nil {
 		return err
 	}
 	out := bufio.NewWriter(cmd.OutOrStdout())
 	if f.decisions {
 		config.Decisions = out
+	} else {
+		logs.showProgress() // A bar would be mixed up with the lines of decisions.
 	}
-	// Nearly all that is allocated stays, so early collections would find nothing.
-	debug.SetGCPercent(400)
-	const program = 20 << 20 // its mapped code, which the runtime does not count
-	debug.SetMemoryLimit(max(config.MaxMemory*9/10-program, 32<<20))
-	var stopProgress func()
-	config.Inputs, stopProgress = inputs.open(!f.decisions)
-	report, err := interruptible(cmd.Context(), func() (*audit.Report, error) { return audit.Run(cmd.Context(), config) })
-	stopProgress()
+	config.Inputs = logs.forAudit()
+
+	tuneCollectorForAudit(config.MaxMemory)
+	report, err := runInterruptibly(cmd.Context(), config)
+	logs.hideProgress()
 	if err != nil {
 		return err
 	}
 
-	switch {
-	case f.decisions:
-		report.WriteRemarks(cmd.ErrOrStderr(), "weir: ")
-	case f.json:
-		err = explain.JSON(out).Encode(report)
-	default:
-		report.WriteText(out)
+	// The page is written even if standard output has failed.
+	printErr := f.print(out, cmd.ErrOrStderr(), report)
+	pageErr := f.writePage(report)
+	if err := cmp.Or(printErr, pageErr); err != nil {
+		return err
 	}
-	if err = cmp.Or(err, out.Flush(), f.writePage(report)); err == nil && f.failOnRefusal && report.Refused > 0 {
+	if f.failOnRefusal && report.Refused > 0 {
 		return errCheckFailed
 	}
-	return err
+	return nil
 }
 
-// interruptible gives work a moment to clean up after ctx ends, but does not wait
-// for one that is stuck reading a pipe.
-func interruptible(ctx context.Context, work func() (*audit.Report, error)) (*audit.Report, error) {
+// config has all but the inputs and the writer of decisions.
+func (f *auditFlags) config() (audit.Config, error) {
+	hasRuleFile := f.rules.file != ""
+	config := audit.Config{
+		ByKey:          !hasRuleFile,
+		ClientOptional: !hasRuleFile && f.key == "",
+		Suggest:        f.suggest,
+		UseSuggested:   f.suggest && !f.compare && !f.rules.given(),
+		AllPeaks:       f.html != "",
+		MaxMemory:      int64(f.maxMemory),
+	}
+	if config.UseSuggested {
+		f.rules.limits = []string{"1/s"} // A rule needs a limit, until the suggested ones replace it.
+	}
+
+	var err error
+	if f.compare && f.rules.given() {
+		config.Compare, err = f.rules.parseLimits()
+		if err != nil {
+			return audit.Config{}, err
+		}
+		f.rules.limits = f.rules.limits[:1] // The rest of the report is about the first limit.
+	}
+	config.Rules, err = f.loadRules()
+	if err != nil {
+		return audit.Config{}, err
+	}
+	config.Log, err = f.logOptions()
+	if err != nil {
+		return audit.Config{}, err
+	}
+	config.Cost, err = costFields(f.cost)
+	if err != nil {
+		return audit.Config{}, err
+	}
+	return config, nil
+}
+
+// tuneCollectorForAudit has the garbage collector wait until memory is nearly at the cap. Most of
+// what an audit allocates stays in use, so early collections would find nothing.
+func tuneCollectorForAudit(maxMemory int64) {
+	const (
+		programBytes = 20 << 20 // The runtime does not count the program's mapped code.
+		lowestLimit  = 32 << 20
+	)
+	debug.SetGCPercent(400)
+	debug.SetMemoryLimit(max(maxMemory*9/10-programBytes, lowestLimit))
+}
+
+// runInterruptibly gives the audit a moment to clean up after ctx ends. It waits no longer,
+// because the audit may be stuck reading a pipe.
+func runInterruptibly(ctx context.Context, config audit.Config) (*audit.Report, error) {
 	var report *audit.Report
-	done := make(chan error, 1)
+	var err error
+	done := make(chan struct{})
 	go func() {
-		var err error
-		report, err = work()
-		done <- err
+		defer close(done)
+		report, err = audit.Run(ctx, config)
 	}()
 	select {
-	case err := <-done:
+	case <-done:
 		return report, err
 	case <-ctx.Done():
 	}
 	select {
-	case <-done: //nolint:errcheck // it is ctx's
+	case <-done:
 	case <-time.After(time.Second):
 	}
 	return nil, ctx.Err()
+}
+
+// print writes the report in the form that the flags ask for, and flushes out.
+func (f *auditFlags) print(out *bufio.Writer, stderr io.Writer, report *audit.Report) error {
+	switch {
+	case f.decisions:
+		report.WriteRemarks(stderr, "weir: ")
+	case f.json:
+		if err := explain.JSON(out).Encode(report); err != nil {
+			return err
+		}
+	default:
+		report.WriteText(out)
+	}
+	return out.Flush()
 }
 
 func (f *auditFlags) writePage(report *audit.Report) error {
@@ -174,7 +227,11 @@ func (f *auditFlags) loadRules() (*rules.Set, error) {
 }
 
 func (f *auditFlags) logOptions() (accesslog.Options, error) {
-	options := accesslog.Options{Format: f.format, TimeFormat: accesslog.TimeFormat(f.timeFormat), Columns: map[accesslog.Role]string{}}
+	options := accesslog.Options{
+		Format:     f.format,
+		TimeFormat: accesslog.TimeFormat(f.timeFormat),
+		Columns:    map[accesslog.Role]string{},
+	}
 	if f.timeFormat != "" && !slices.Contains(accesslog.TimeFormats, options.TimeFormat) {
 		return options, fmt.Errorf("unknown --time-format %q; use one of %v", f.timeFormat, accesslog.TimeFormats)
 	}
@@ -188,15 +245,18 @@ func (f *auditFlags) logOptions() (accesslog.Options, error) {
 	return options, nil
 }
 
+// costFields reads --cost. Only the first name needs "field:" before it.
 func costFields(text string) ([]string, error) {
+	const prefix = "field:"
 	if text == "" {
 		return nil, nil
 	}
-	names := strings.Split(text, "+")
-	for i, name := range names {
-		if names[i] = strings.TrimPrefix(strings.TrimSpace(name), "field:"); names[i] == "" || !strings.HasPrefix(text, "field:") {
-			return nil, fmt.Errorf("--cost %q names no field; write field:NAME, or field:NAME+NAME to add two", text)
-		}
+	var names []string
+	for term := range strings.SplitSeq(text, "+") {
+		names = append(names, strings.TrimPrefix(strings.TrimSpace(term), prefix))
+	}
+	if !strings.HasPrefix(text, prefix) || slices.Contains(names, "") {
+		return nil, fmt.Errorf("--cost %q names no field; write field:NAME, or field:NAME+NAME to add two", text)
 	}
 	return names, nil
 }
