@@ -102,10 +102,14 @@ func cutUser(text []byte) (origin, user []byte) {
 
 // splitOrigin finds the client among the words that stand before the ident.
 func splitOrigin(origin []byte) (client, host, forwarded []byte) {
-	prefix, last, found := cutLastWord(origin)
+	// Nearly always there is one word, and a search forwards shows that sooner than cutLastWord.
+	if bytes.IndexByte(origin, ' ') < 0 {
+		return origin, nil, nil
+	}
+	prefix, last, _ := cutLastWord(origin)
 	switch {
-	case !found || bytes.HasSuffix(prefix, []byte{','}):
-		// The whole is one address, or one list of them.
+	case bytes.HasSuffix(prefix, []byte{','}):
+		// The whole is one list of addresses.
 		return origin, nil, nil
 	case bytes.ContainsAny(prefix, `,"`):
 		// A forwarded list stands before the peer.

@@ -19,10 +19,16 @@ type replayer struct {
 	audit       *audit
 	trialLimits []weir.Limit // if there are any, they replace the limits of every limiter
 
-	now    int64
-	store  *weir.Memory
-	blanks []weir.Claim  // by limiterID: a claim without its key and cost, made on first use
-	ticket *admit.Ticket // has the claims and decisions of the event at hand
+	now      int64
+	store    *weir.Memory
+	limiters []replayLimiter // by limiterID, and made on first use
+	ticket   *admit.Ticket   // has the claims and decisions of the event at hand
+}
+
+// replayLimiter is a limiter on a replayer's store, and the mode of its rule's claims.
+type replayLimiter struct {
+	*weir.Limiter
+	mode weir.Mode
 }
 
 // newReplayer returns a replayer that must be closed.
@@ -31,7 +37,7 @@ func (a *audit) newReplayer(ctx context.Context, trialLimits []weir.Limit) *repl
 	r := &replayer{
 		audit:       a,
 		trialLimits: trialLimits,
-		blanks:      make([]weir.Claim, len(a.registry.limiters)),
+		limiters:    make([]replayLimiter, len(a.registry.limiters)),
 		ticket:      gate.Open(ctx),
 	}
 	maxBytes := max(a.storeBytes()/int64(a.partitions.Concurrency()), smallestStore)
@@ -46,17 +52,23 @@ func (r *replayer) close() { r.ticket.Close() }
 func (r *replayer) decide(e *event, claims []claim) error {
 	r.now = e.time()
 	ticket := r.ticket
+	// The claims are about to be written over. Dropping them first saves Reset from zeroing them,
+	// which shows in a comparison, where each event is decided seven times.
+	ticket.Claims = ticket.Claims[:0]
 	ticket.Reset()
 	for i := range claims {
 		c := &claims[i]
-		blank := &r.blanks[c.limiter]
-		if blank.Limiter == nil {
+		limiter := &r.limiters[c.limiter]
+		if limiter.Limiter == nil {
 			if err := r.makeLimiter(c.limiter); err != nil {
 				return err
 			}
 		}
-		ticket.Claims = append(ticket.Claims, *blank)
+		// A claim is filled in where it lies, which saves copying it.
+		ticket.Claims = append(ticket.Claims, weir.Claim{})
 		added := &ticket.Claims[i]
+		added.Limiter = limiter.Limiter
+		added.Mode = limiter.mode
 		added.Key = r.audit.registry.keys[c.key].text
 		added.Cost = r.audit.costOf(e, c)
 	}
@@ -70,7 +82,7 @@ func (r *replayer) decide(e *event, claims []claim) error {
 	return ticket.Finish(admit.Outcome{})
 }
 
-// makeLimiter fills in one of r.blanks.
+// makeLimiter fills in one of r.limiters.
 func (r *replayer) makeLimiter(id limiterID) error {
 	spec := r.audit.registry.limiters[id]
 	rule := r.audit.registry.rules[spec.rule]
@@ -82,9 +94,9 @@ func (r *replayer) makeLimiter(id limiterID) error {
 	if err != nil {
 		return err
 	}
-	r.blanks[id].Limiter = limiter
+	r.limiters[id].Limiter = limiter
 	if rule.Shadow {
-		r.blanks[id].Mode = weir.Shadow
+		r.limiters[id].mode = weir.Shadow
 	}
 	return nil
 }
