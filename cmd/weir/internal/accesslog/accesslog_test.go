@@ -89,8 +89,8 @@ func TestFormats(t *testing.T) {
 	for _, s := range samples {
 		for _, options := range []Options{{}, {Format: s.format}} {
 			format, records, tally, err := read(s.text, options, usual...)
-			if err != nil || format != s.format || len(records) == 0 || records[len(records)-1][7:] != "2026-11-03 09:00:05"+s.want ||
-				len(tally.Skipped) > 0 && tally.First.Reason != NoRequest {
+			hasUnreadable := len(tally.Skipped) > 0 && tally.First.Reason != NoRequest
+			if err != nil || format != s.format || len(records) == 0 || records[len(records)-1][7:] != "2026-11-03 09:00:05"+s.want || hasUnreadable {
 				t.Errorf("%s\nread as %s: %q, %+v, %v\nwant %q", s.text, format, records, tally, err, s.want)
 			}
 		}

@@ -28,7 +28,9 @@ var origin = time.Date(2026, 11, 3, 0, 0, 0, 0, time.UTC)
 
 // traffic is in order of time, with no ties, from clients of very unequal appetite.
 func traffic(n, clients int) []request {
-	random, requests, at := rand.New(rand.NewPCG(uint64(n), 5)), make([]request, n), time.Duration(0)
+	random := rand.New(rand.NewPCG(uint64(n), 5))
+	requests := make([]request, n)
+	var at time.Duration
 	for i := range requests {
 		at += time.Duration(1+random.IntN(300)) * time.Millisecond
 		client := random.IntN(1 + random.IntN(1+random.IntN(clients)))
@@ -39,9 +41,11 @@ func traffic(n, clients int) []request {
 
 // files spreads requests at random over some CSV files.
 func files(requests []request, n int) []Input {
-	random, texts := rand.New(rand.NewPCG(1, 6)), slices.Repeat([][]byte{nil}, n)
+	random := rand.New(rand.NewPCG(1, 6))
+	texts := make([][]byte, n)
 	for _, i := range random.Perm(len(requests)) {
-		r, text := requests[i], &texts[random.IntN(n)]
+		r := requests[i]
+		text := &texts[random.IntN(n)]
 		*text = fmt.Appendf(*text, "%d,%s,%s,%d\n", origin.Add(r.at).UnixMilli(), r.client, r.path, r.cost)
 	}
 	var inputs []Input
@@ -92,8 +96,10 @@ func TestTheAuditDecidesAsProductionWould(t *testing.T) {
 		for _, r := range requests {
 			now = origin.Add(r.at)
 			d, _ := weir.AllowAll(context.Background(), live.Claims(nil, &rules.Request{Peer: r.client, Target: r.path})...)
-			if want = append(want, d.Allowed); !d.Allowed {
-				refused, first = refused+1, cmp.Or(first, now)
+			want = append(want, d.Allowed)
+			if !d.Allowed {
+				refused++
+				first = cmp.Or(first, now)
 			}
 		}
 
