@@ -54,19 +54,21 @@ func (t *Ticket) Close() {
 	if t.state == running {
 		_ = t.Finish(Outcome{}) // which fails only in settling a cost
 	}
-	if !t.shared {
-		t.Reset()
-		t.parent = nil
-		tickets.Put(t)
+	if t.shared {
+		return
 	}
+	// A pooled ticket must keep no request alive.
+	clear(t.Claims)
+	t.Request = request.Request{}
+	t.parent = nil
+	t.Reset()
+	tickets.Put(t)
 }
 
-// Reset opens the ticket again, for a caller that decides one request after another.
+// Reset opens the ticket again with no claims, for a caller that decides one request after another.
 func (t *Ticket) Reset() {
-	clear(t.Claims)
 	t.Claims = t.Claims[:0]
 	t.Each = t.Each[:0]
-	t.Request = request.Request{}
 	t.Decision = weir.Decision{}
 	t.rules = nil
 	t.state = open

@@ -52,9 +52,6 @@ func (r *replayer) close() { r.ticket.Close() }
 func (r *replayer) decide(e *event, claims []claim) error {
 	r.now = e.time()
 	ticket := r.ticket
-	// The claims are about to be written over. Dropping them first saves Reset from zeroing them,
-	// which shows in a comparison, where each event is decided seven times.
-	ticket.Claims = ticket.Claims[:0]
 	ticket.Reset()
 	for i := range claims {
 		c := &claims[i]
