@@ -12,12 +12,6 @@ const (
 	LeakyBucket    = "leaky-bucket"
 )
 
-// The range of a period.
-const (
-	MinPeriod = time.Millisecond
-	MaxPeriod = 366 * 24 * time.Hour
-)
-
 // IsKnown reports whether a name is that of an algorithm.
 func IsKnown(name string) bool {
 	switch name {
@@ -43,14 +37,4 @@ func New(name string, count int64, period time.Duration, burst int64, calendar C
 	default:
 		return NewLog(count, period, name == SlidingWindow)
 	}
-}
-
-var unitsByName = map[string]Unit{"day": Day, "week": Week, "month": Month, "year": Year}
-
-// NewCalendar takes a unit's name. Any other gives NoUnit. A nil zone is UTC.
-func NewCalendar(unit string, zone *time.Location) Calendar {
-	if zone == nil {
-		zone = time.UTC
-	}
-	return Calendar{Unit: unitsByName[unit], Zone: zone}
 }

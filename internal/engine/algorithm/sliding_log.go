@@ -2,14 +2,19 @@ package algorithm
 
 import "time"
 
+// WindowGrains is how finely a sliding window divides its period.
+const WindowGrains = 120
+
 // NewLog returns the parameters of a sliding log or, if coarse, of a sliding
 // window: a log whose stamps are rounded up so that it stays short.
 func NewLog(count int64, period time.Duration, coarse bool) Params {
 	p := newParams(KindLog, count, count, period)
 	p.Grain = 1
 	if coarse && count > WindowGrains {
-		const unit = WindowGrains * int64(time.Microsecond)
-		p.Grain = (p.Period + unit - 1) / unit * int64(time.Microsecond)
+		// The grain is a whole number of microseconds, which is the resolution of Redis's clock.
+		const microsecond = int64(time.Microsecond)
+		const unit = WindowGrains * microsecond
+		p.Grain = (p.Period + unit - 1) / unit * microsecond
 	}
 	return p
 }
@@ -22,58 +27,76 @@ func (p *Params) ExpiryOf(t int64) int64 {
 	return t + p.Period
 }
 
-// Log is the state of a sliding log or window: entries of cost in order of
-// expiry. The newest entry lives in the struct, so that a key seen once needs no
-// allocation and most steps touch no other memory.
+// Log is the state of a sliding log or window: entries of cost in order of expiry. The
+// newest entry lives in the struct, so that a key seen once needs no allocation and most
+// steps touch no other memory. A log is in one of three states:
+//
+//	empty      the zero value
+//	one entry  first = last, and older is nil or empty
+//	several    first < last, and older has all but the newest
+//
+// The invariant is that expiries rise and no entry has a cost of 0. The newest entry's cost
+// is what older leaves of used.
 type Log struct {
-	first, last int64 // expiries of the oldest and the newest entry
-	used        int64 // the cost of all entries
-	older       *entries
-	room        uint32 // the capacity of older
-	perCount    float32
+	first        int64 // the expiry of the oldest entry
+	last         int64 // the expiry of the newest entry
+	used         int64 // the cost of all entries
+	older        *queue
+	room         uint32  // the capacity of older, kept here so that Extra follows no pointer
+	inverseCount float32 // for Load
 }
 
-// Step passes a cost when the cost that has not expired + cost ≤ count.
+// Step passes a cost when
+//
+//	the cost that has not expired + cost ≤ count
 func (s *Log) Step(p *Params, now, cost int64, mode Mode) (v Verdict) {
 	if now >= s.first {
 		s.expire(now)
 	}
+
+	pending := cost
 	if mode.records(s.used+cost <= p.Capacity) {
 		s.record(p, now, min(cost, MaxUsed-s.used))
-		cost = 0
+		pending = 0
 	}
+
 	v.Remaining = max(p.Capacity-s.used, 0)
 	if v.Remaining < p.Capacity {
-		v.RefillAfter = time.Duration(s.freed(s.used+v.Remaining+1-p.Capacity) - now)
+		excess := s.used + v.Remaining + 1 - p.Capacity
+		v.RefillAfter = time.Duration(s.freedAt(excess) - now)
 	}
 	switch {
-	case cost > p.Capacity:
+	case pending > p.Capacity:
 		v.RetryAfter = Never
-	case s.used+cost > p.Capacity:
-		v.RetryAfter = time.Duration(s.freed(s.used+cost-p.Capacity) - now)
-		noteCount(&s.perCount, p)
+	case s.used+pending > p.Capacity:
+		excess := s.used + pending - p.Capacity
+		v.RetryAfter = time.Duration(s.freedAt(excess) - now)
+		refreshInverseCount(&s.inverseCount, p)
 	}
 	return v
 }
 
-// expire drops the entries that no longer count. No verdict can tell.
+// expire drops the entries that no longer count, of which there must be at least one unless
+// the log is empty. It changes no verdict, so a peek may do it too.
 func (s *Log) expire(now int64) {
 	if now >= s.last {
 		*s = Log{}
 		return
 	}
-	s.used -= s.older.dropThrough(now)
+	dropped := s.older.dropThrough(now)
+	s.used -= dropped
 	s.first = s.older.firstExpiry(s.last)
 }
 
-// freed is when at least amount of the cost in use has expired.
-func (s *Log) freed(amount int64) int64 {
-	if amount == 1 { // no entry is empty
-		return s.first
+// freedAt is when at least amount of the cost in use has expired.
+func (s *Log) freedAt(amount int64) int64 {
+	if amount == 1 {
+		return s.first // every entry costs at least 1
 	}
 	return s.older.expiryOfSum(amount, s.last)
 }
 
+// record adds a cost to the newest entry if that lasts long enough, and otherwise to a new one.
 func (s *Log) record(p *Params, now, cost int64) {
 	switch {
 	case cost == 0:
@@ -83,8 +106,8 @@ func (s *Log) record(p *Params, now, cost int64) {
 		s.first = s.last
 	case now+p.Period > s.last:
 		s.retireNewest()
-		// Only an overdraft has more entries than the count. While the oldest of
-		// them counts, so do the rest, so it can wait for the next one's expiry.
+		// Only an overdraft has more entries than the count. Nothing fits until both of its
+		// oldest two have expired, so merging them bounds the log and changes no verdict.
 		if int64(s.older.len()) > p.Count {
 			s.older.mergeFirst()
 		}
@@ -92,33 +115,21 @@ func (s *Log) record(p *Params, now, cost int64) {
 		s.first = s.older.firstExpiry(s.last)
 	}
 	s.used += cost
-	s.perCount = p.perCount
+	s.inverseCount = p.inverseCount
 }
 
 // retireNewest moves the newest entry to the older ones, to make way for another.
 func (s *Log) retireNewest() {
 	if s.older == nil {
-		s.older = new(entries)
+		s.older = new(queue)
 	}
 	s.older.push(s.last, s.used)
 	s.room = uint32(cap(s.older.all))
 }
 
-// Halve leaves the log with entries for no more than half of its room. All of its cost
-// still counts. If n entries may stay, none of it returns more than about 2/n of a period late.
-func (s *Log) Halve() {
-	const fewestEntries = 4
-	if s.older == nil {
-		return
-	}
-	s.older.coarsen(max(int(s.room)/2, fewestEntries))
-	s.room = uint32(cap(s.older.all))
-	s.first = s.older.firstExpiry(s.last)
-}
-
-// Refund gives back up to amount of a cost recorded at, if its entry still counts.
-// A time after every entry stands for the newest.
-func (s *Log) Refund(p *Params, now, amount, at int64) {
+// Refund gives back up to amount of a cost that was recorded at the time at, if its entry
+// still counts. A time after every entry stands for the newest.
+func (s *Log) Refund(p *Params, now, amount, at int64, _ Verdict) {
 	if now >= s.first {
 		s.expire(now)
 	}
@@ -126,39 +137,29 @@ func (s *Log) Refund(p *Params, now, amount, at int64) {
 	if expiry <= now {
 		return
 	}
-	if taken, found := s.older.reduce(expiry, amount); found {
+	taken, isOlder := s.older.reduce(expiry, amount)
+	if isOlder {
 		s.used -= taken
-	} else if newest := s.used - s.older.sum(); amount < newest {
-		s.used -= amount
-	} else if s.used -= newest; s.used > 0 {
-		s.last = s.older.pop()
 	} else {
-		*s = Log{}
+		s.reduceNewest(amount)
 	}
 	s.first = s.older.firstExpiry(s.last)
 }
 
+// reduceNewest takes up to amount from the newest entry, and removes it if nothing is left.
+func (s *Log) reduceNewest(amount int64) {
+	olderCost := s.older.sum()
+	newestCost := s.used - olderCost
+	switch {
+	case amount < newestCost:
+		s.used -= amount
+	case olderCost > 0:
+		s.used = olderCost
+		s.last = s.older.pop()
+	default:
+		*s = Log{}
+	}
+}
+
 // Expiry is when the newest entry stops counting.
 func (s Log) Expiry() int64 { return s.last }
-
-// Load is the part of the limit in use.
-func (s Log) Load(now int64) float32 {
-	if now < s.first {
-		return share(s.used, s.perCount)
-	}
-	return share(s.used-s.older.sumThrough(now), s.perCount)
-}
-
-// Extra is the memory that the state holds outside itself.
-func (s Log) Extra() int64 { return entriesBytes(int64(s.room)) }
-
-// MostExtra is the Extra of a key that uses its whole limit one request at a time.
-func (p *Params) MostExtra() int64 {
-	if p.Kind != KindLog {
-		return 0
-	}
-	if older := min(p.Count-1, p.Period/p.Grain); older > 0 {
-		return entriesBytes(roomFor(older))
-	}
-	return 0
-}

@@ -7,6 +7,7 @@ import (
 
 // State holds the state of a limit of any kind. It is for code that keeps few
 // states, or keeps them one at a time; package table has a denser form for each kind.
+// Only the field of the limit's kind is used.
 type State struct {
 	bucket  Bucket
 	window  Window
@@ -14,11 +15,15 @@ type State struct {
 	log     Log
 }
 
+func (s *State) of(kind Kind) kindState { return kinds[kind].state(s) }
+
 // Step runs the step of the limit's kind. A cost of 0 records nothing.
 func (s *State) Step(p *Params, now, cost int64, mode Mode) Verdict {
 	if !p.Records(cost, Force) {
 		mode = Peek
 	}
+	// This is a switch for speed. A call through an interface would move a State that the
+	// caller keeps on its stack to the heap.
 	switch p.Kind {
 	case KindBucket:
 		return s.bucket.Step(p, now, cost, mode)
@@ -31,22 +36,46 @@ func (s *State) Step(p *Params, now, cost int64, mode Mode) Verdict {
 	}
 }
 
-// Refund gives back up to amount of a cost that was recorded at a time when the
-// step answered then.
-func (s *State) Refund(p *Params, now, amount, at int64, then Verdict) {
+// Usage summarises the state.
+func (s *State) Usage(p *Params, now int64) Usage {
+	var u Usage
+	// This is a switch for the same reason as in Step.
 	switch p.Kind {
 	case KindBucket:
-		s.bucket.Refund(p, now, amount, at, then)
+		u = s.bucket.usage(p, now)
 	case KindWindow:
-		s.window.Refund(p, amount, at)
+		u = s.window.usage(now)
 	case KindCounter:
-		s.counter.Refund(p, amount, at)
+		u = s.counter.usage(p, now)
 	default:
-		s.log.Refund(p, now, amount, at)
+		u = s.log.usage(p, now)
 	}
+	if u.Until <= now {
+		return Usage{At: now}
+	}
+	return u
 }
 
-// Extra is the memory that the state holds outside itself.
+// Refund gives back up to amount of a cost. The step that recorded the cost ran at the
+// time at, and answered then.
+func (s *State) Refund(p *Params, now, amount, at int64, then Verdict) {
+	s.of(p.Kind).Refund(p, now, amount, at, then)
+}
+
+// Expiry is when the state equals a fresh one.
+func (s *State) Expiry(kind Kind) int64 { return s.of(kind).Expiry() }
+
+// Append encodes a state that has not expired.
+func (s *State) Append(kind Kind, b []byte) []byte { return s.of(kind).Append(b) }
+
+// Decode reads what Append wrote, and reports whether that was all of the data.
+func (s *State) Decode(kind Kind, data []byte) bool {
+	d := NewDecoder(io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data))))
+	s.of(kind).Decode(d)
+	return !d.Failed && d.Left() == 0
+}
+
+// Extra is the memory that the state holds outside itself. Only a log has any.
 func (s *State) Extra() int64 { return s.log.Extra() }
 
 // ShrinkTo halves a log until its Extra is at most bytes, or it is too short to halve.
@@ -55,48 +84,4 @@ func (s *State) ShrinkTo(bytes int64) {
 	for s.log.Extra() > max(bytes, shortLogBytes) {
 		s.log.Halve()
 	}
-}
-
-// Expiry is when the state equals a fresh one.
-func (s *State) Expiry(kind Kind) int64 {
-	switch kind {
-	case KindBucket:
-		return s.bucket.Expiry()
-	case KindWindow:
-		return s.window.Expiry()
-	case KindCounter:
-		return s.counter.Expiry()
-	default:
-		return s.log.Expiry()
-	}
-}
-
-// Append encodes a state that has not expired.
-func (s *State) Append(kind Kind, b []byte) []byte {
-	switch kind {
-	case KindBucket:
-		return s.bucket.Append(b)
-	case KindWindow:
-		return s.window.Append(b)
-	case KindCounter:
-		return s.counter.Append(b)
-	default:
-		return s.log.Append(b)
-	}
-}
-
-// Decode reads what Append wrote, and reports whether that was all of the data.
-func (s *State) Decode(kind Kind, data []byte) bool {
-	d := NewDecoder(io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data))))
-	switch kind {
-	case KindBucket:
-		s.bucket = d.Bucket()
-	case KindWindow:
-		s.window = d.Window()
-	case KindCounter:
-		s.counter = d.Counter()
-	default:
-		s.log = d.Log()
-	}
-	return !d.Failed && d.Left() == 0
 }

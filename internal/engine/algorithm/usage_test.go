@@ -10,7 +10,8 @@ import (
 func TestUsageBoundsItsState(t *testing.T) {
 	for seed := range uint64(2000) {
 		random := rand.New(rand.NewPCG(seed, 7))
-		count, period := 1+random.Int64N(300), time.Duration(1+random.IntN(100))*time.Second
+		count := 1 + random.Int64N(300)
+		period := time.Duration(1+random.IntN(100)) * time.Second
 		p := []Params{
 			NewBucket(count, period, 1+random.Int64N(2*count), false), NewWindow(count, period, Calendar{}),
 			NewCounter(count, period), NewLog(count, period, true),
@@ -32,8 +33,11 @@ func TestUsageBoundsItsState(t *testing.T) {
 		}
 		for range 30 {
 			now += random.Int64N(p.Period / 8)
-			used, least, most := state.Usage(&p, now).Used, usage.Least(&p, now), usage.Most(&p, now)
-			if inCopy := copied.Usage(&p, now).Used; used < least || used > most || used > inCopy {
+			used := state.Usage(&p, now).Used
+			least := usage.Least(&p, now)
+			most := usage.Most(&p, now)
+			inCopy := copied.Usage(&p, now).Used
+			if used < least || used > most || used > inCopy {
 				t.Fatalf("seed %d: %+v has %d in use at %d, against %d to %d, and %d in its copy", seed, usage, used, now, least, most, inCopy)
 			}
 		}

@@ -1,9 +1,6 @@
 package algorithm
 
-import (
-	"math/bits"
-	"time"
-)
+import "math/bits"
 
 // wide is an unsigned 128-bit integer. A count times a period needs 95 bits.
 type wide struct{ hi, lo uint64 }
@@ -47,8 +44,9 @@ func (a wide) isZero() bool { return a.hi|a.lo == 0 }
 
 func (a wide) float() float32 { return float32(float64(a.hi)*(1<<64) + float64(a.lo)) }
 
-// div needs a quotient that fits in 63 bits. Only a forged state has a larger one.
-func (a wide) div(d int64) (quotient, remainder int64) {
+// divMod is a / d rounded down, and the remainder. The quotient must fit in 63 bits. Only a
+// forged state has a larger one, and the check keeps that from causing a panic.
+func (a wide) divMod(d int64) (quotient, remainder int64) {
 	if a.hi >= uint64(d) {
 		return MaxUsed, 0
 	}
@@ -56,12 +54,13 @@ func (a wide) div(d int64) (quotient, remainder int64) {
 	return int64(q), int64(r)
 }
 
-// ticks is a / rate rounded up, saturating just below Never.
-func (a wide) ticks(rate int64) time.Duration {
-	a = a.add(wide{lo: uint64(rate - 1)})
-	if a.hi >= uint64(rate) {
-		return Never - 1
+// divCeil is a / d rounded up. The quotient is often a wait, so it stops just below Never.
+func (a wide) divCeil(d int64) int64 {
+	const most = int64(Never - 1)
+	a = a.add(wide{lo: uint64(d - 1)})
+	if a.hi >= uint64(d) {
+		return most
 	}
-	q, _ := bits.Div64(a.hi, a.lo, uint64(rate))
-	return time.Duration(min(q, uint64(Never-1)))
+	q, _ := bits.Div64(a.hi, a.lo, uint64(d))
+	return int64(min(q, uint64(most)))
 }

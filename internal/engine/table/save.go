@@ -47,10 +47,10 @@ func (t *Table) Load(d *algorithm.Decoder, now int64, hasOwners bool) {
 	for i := range t.shards {
 		s := &t.shards[i]
 		s.Lock()
-		load(t, &s.buckets, d, d.Bucket, hasOwners)
-		load(t, &s.windows, d, d.Window, hasOwners)
-		load(t, &s.counters, d, d.Counter, hasOwners)
-		load(t, &s.logs, d, d.Log, hasOwners)
+		load(t, &s.buckets, d, (*algorithm.Bucket).Decode, hasOwners)
+		load(t, &s.windows, d, (*algorithm.Window).Decode, hasOwners)
+		load(t, &s.counters, d, (*algorithm.Counter).Decode, hasOwners)
+		load(t, &s.logs, d, (*algorithm.Log).Decode, hasOwners)
 		for log := range s.logs.all {
 			t.logResized(s, log.key(), &log.state, 0)
 		}
@@ -60,7 +60,7 @@ func (t *Table) Load(d *algorithm.Decoder, now int64, hasOwners bool) {
 	t.sweepBy(now, now)
 }
 
-func load[S state](t *Table, into *slots[S], d *algorithm.Decoder, decode func() S, hasOwners bool) {
+func load[S state](t *Table, into *slots[S], d *algorithm.Decoder, decode func(*S, *algorithm.Decoder), hasOwners bool) {
 	const leastBytes = 32
 	count := int(d.Number(0, d.Left()/leastBytes))
 	if count > 0 {
@@ -76,6 +76,6 @@ func load[S state](t *Table, into *slots[S], d *algorithm.Decoder, decode func()
 		if id.owner() == noOwner {
 			t.hasOwnerless = true
 		}
-		*into.insert(id) = decode()
+		decode(into.insert(id), d)
 	}
 }

@@ -149,12 +149,12 @@ func (t *Table) Refund(s *Shard, id ID, p *algorithm.Params, now, amount, at int
 		}
 	case algorithm.KindCounter:
 		if c := s.counters.find(id); c != nil {
-			c.Refund(p, amount, at)
+			c.Refund(p, now, amount, at, then)
 		}
 	default:
 		if l := s.logs.find(id); l != nil {
 			before := l.Extra()
-			l.Refund(p, now, amount, at)
+			l.Refund(p, now, amount, at, then)
 			t.account(l.Extra() - before)
 		}
 	}
