@@ -22,8 +22,8 @@ const (
 // from it. It estimates what each owner holds, so that eviction takes from the owners that
 // fill the table and spares the others.
 //
-// It holds for censusLifetime, or for one pass over as many entries as the table had.
-// Only visitsLeft changes once it has been taken.
+// It is current for censusLifetime, or for one pass over as many entries as the table had, and
+// then it is stale. Only visitsLeft changes once it has been taken, so reading it needs no lock.
 type census struct {
 	holdings  map[owner]holding
 	total     int64
@@ -51,6 +51,7 @@ type sampled struct {
 	bytes int64
 }
 
+// takeCensus locks one shard at a time. No shard may be locked.
 func (t *Table) takeCensus(now int64) *census {
 	keys, bytes, _ := t.Stats()
 	c := &census{holdings: map[owner]holding{}, salt: rand.Uint32(), staleAt: now + censusLifetime}
@@ -78,21 +79,22 @@ func (t *Table) takeCensus(now int64) *census {
 		held = append(held, h.bytes)
 	}
 	c.threshold = fairshare.Threshold(held)
-	c.isCrowded = c.threshold <= 2*bytes/int64(len(sample)+1)
+	bytesOfTwoSamples := 2 * bytes / int64(len(sample)+1)
+	c.isCrowded = c.threshold <= bytesOfTwoSamples
 	c.cutoff = c.chooseCutoff(sample)
 	return c
 }
 
 // sample appends one entry in stride. It leaves out the bytes of long logs, which are too
 // uneven to sample.
-func (t *slots[S]) sample(into []sampled, stride, now int64) []sampled {
-	if t.count == 0 {
+func (h *slots[S]) sample(into []sampled, stride, now int64) []sampled {
+	if h.count == 0 {
 		return into
 	}
-	wanted := (int64(t.count) + stride - 1) / stride
+	wanted := (int64(h.count) + stride - 1) / stride
 	end := len(into) + int(wanted)
 	slotBytes := groupBytes[S]() / groupSize
-	for s := range t.all {
+	for s := range h.all {
 		if len(into) == end {
 			break
 		}
@@ -100,11 +102,12 @@ func (t *slots[S]) sample(into []sampled, stride, now int64) []sampled {
 		if s.state.Extra() < longLogBytes {
 			bytes += s.state.Extra()
 		}
-		into = append(into, sampled{s.candidate(now), bytes * int64(t.count) / wanted})
+		into = append(into, sampled{candidate: s.candidate(now), bytes: bytes * int64(h.count) / wanted})
 	}
 	return into
 }
 
+// add counts bytes towards an owner, unless they are those of a state that has expired.
 func (c *census) add(o owner, bytes, timeLeft int64) {
 	if timeLeft <= 0 {
 		return
@@ -126,8 +129,8 @@ func (c *census) chooseCutoff(sample []sampled) uint64 {
 	stride := len(sample)/rankedSize + 1
 	for i := rand.IntN(stride); i < len(sample); i += stride {
 		rank := c.rank(sample[i].candidate)
-		if rank != spared {
-			ranking = append(ranking, ranked{rank, sample[i].bytes})
+		if rank != rankSpared {
+			ranking = append(ranking, ranked{rank: rank, bytes: sample[i].bytes})
 			total += sample[i].bytes
 		}
 	}
@@ -135,35 +138,18 @@ func (c *census) chooseCutoff(sample []sampled) uint64 {
 
 	var selected int64
 	for _, r := range ranking {
-		if r.rank >= throttled && ranking[0].rank < throttled {
-			return throttled
+		if r.rank >= rankThrottled && ranking[0].rank < rankThrottled {
+			return rankThrottled
 		}
 		selected += r.bytes
 		if selected >= total/8 {
 			return r.rank + 1
 		}
 	}
-	return throttled // what is not spared is too rare to have been ranked
+	return rankThrottled // What is not spared is too rare to have been ranked.
 }
 
-func (c *census) holds(now int64) bool {
+// isCurrent is false for a nil census.
+func (c *census) isCurrent(now int64) bool {
 	return c != nil && now < c.staleAt && c.visitsLeft.Load() > 0
-}
-
-func (c *census) spares(o owner) bool {
-	_, isSpared := c.weigh(o, 0)
-	return isSpared
-}
-
-// weigh says how much a state of an owner is worth, for the part of its limit that is in
-// use. It is worth more the longer its limit remembers, and the less its owner holds.
-func (c *census) weigh(o owner, timeLeft int64) (weight float32, isSpared bool) {
-	h, found := c.holdings[o]
-	if !found && c.isCrowded {
-		h = holding{bytes: c.threshold, horizon: timeLeft}
-	}
-	if h.bytes < c.threshold {
-		return 0, true
-	}
-	return float32(h.horizon) * fairshare.Weight(h.bytes, c.total), false
 }

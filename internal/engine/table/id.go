@@ -1,17 +1,21 @@
 package table
 
-// ID identifies one key under one limit. It has 72 bits of a hash of both, in Lo and the
-// low byte of Hi. The rest of Hi is its owner.
+// ID identifies one key under one limit. It has 72 bits of a hash of both, and the limit's owner.
+//
+//	Lo  64 bits of the hash, which choose the home group
+//	Hi  24 bits of owner, and below them 8 more bits of the hash, which are the tag
 type ID struct {
 	Lo uint64
 	Hi uint32
 }
 
+// idBytes is the size of an ID in a slot and in a saved table: Lo and then Hi, little-endian.
+const idBytes = 12
+
 // owner is 24 bits of a limit's digest. It tells eviction whose state an entry is.
 type owner uint32
 
-// noOwner is the owner of states that were saved without one. Each gets its true owner
-// when its key is next asked about.
+// noOwner is the owner of states that were saved without one. No limit has it.
 const noOwner owner = 0
 
 const ownerShift = 8

@@ -14,7 +14,8 @@ const (
 	fairLogShare = 64
 )
 
-// logResized accounts for a log that took before bytes. The shard must be locked.
+// logResized accounts for a log that took before bytes, halves it if it is above its share of
+// the cap, and lists it if it is long. The shard must be locked.
 func (t *Table) logResized(s *Shard, id ID, log *algorithm.Log, before int64) {
 	for log.Extra() >= longLogBytes && log.Extra() > t.maxBytes/mostLogShare {
 		log.Halve()
@@ -60,7 +61,8 @@ func (t *Table) halveLongLogs(c *census) (found bool) {
 		s.Lock()
 		for id, log := range s.longLogs {
 			before := log.Extra()
-			if before > t.maxBytes/fairLogShare || !c.spares(id.owner()) {
+			isOversized := before > t.maxBytes/fairLogShare
+			if isOversized || !c.spares(id.owner()) {
 				log.Halve()
 				t.account(log.Extra() - before)
 				found = true

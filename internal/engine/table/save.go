@@ -27,17 +27,18 @@ func (t *Table) Save(w io.Writer, now int64) error {
 	return nil
 }
 
-func (t *slots[S]) save(b []byte, now int64) []byte {
+func (h *slots[S]) save(b []byte, now int64) []byte {
 	start := len(b)
 	count := int64(0)
 	b = algorithm.AppendNumbers(b, count)
-	for s := range t.all {
+	for s := range h.all {
 		if s.state.Expiry() > now {
-			b = s.state.Append(append(b, s.id[:]...))
+			b = append(b, s.id[:]...)
+			b = s.state.Append(b)
 			count++
 		}
 	}
-	algorithm.AppendNumbers(b[:start], count) // in place
+	algorithm.AppendNumbers(b[:start], count) // This overwrites the 0 that held its place.
 	return b
 }
 
@@ -47,12 +48,8 @@ func (t *Table) Load(d *algorithm.Decoder, now int64, hasOwners bool) {
 	for i := range t.shards {
 		s := &t.shards[i]
 		s.Lock()
-		load(t, &s.buckets, d, (*algorithm.Bucket).Decode, hasOwners)
-		load(t, &s.windows, d, (*algorithm.Window).Decode, hasOwners)
-		load(t, &s.counters, d, (*algorithm.Counter).Decode, hasOwners)
-		load(t, &s.logs, d, (*algorithm.Log).Decode, hasOwners)
-		for log := range s.logs.all {
-			t.logResized(s, log.key(), &log.state, 0)
+		for _, p := range s.parts() {
+			p.load(loader{table: t, shard: s, decoder: d, hasOwners: hasOwners})
 		}
 		s.Unlock()
 		t.Trim(now)
@@ -60,22 +57,40 @@ func (t *Table) Load(d *algorithm.Decoder, now int64, hasOwners bool) {
 	t.sweepBy(now, now)
 }
 
-func load[S state](t *Table, into *slots[S], d *algorithm.Decoder, decode func(*S, *algorithm.Decoder), hasOwners bool) {
+// loader is what a part needs to read its states from a saved table.
+type loader struct {
+	table     *Table
+	shard     *Shard
+	decoder   *algorithm.Decoder
+	hasOwners bool
+}
+
+// fill reads what save wrote into empty slots.
+func (h *slots[S]) fill(l loader, decode func(*S, *algorithm.Decoder)) {
+	// No entry is smaller than this, so a damaged count cannot ask for much more than the data's size.
 	const leastBytes = 32
+	d := l.decoder
 	count := int(d.Number(0, d.Left()/leastBytes))
 	if count > 0 {
 		// The slots have no room to spare, so that a table that was at its cap fits again.
-		t.account(into.resize(fewestGroups(count)))
+		addedBytes := h.resize(fewestGroups(count))
+		l.table.account(addedBytes)
 	}
 	for ; count > 0 && !d.Failed; count-- {
-		saved := d.Bytes(idBytes)
-		id := ID{Lo: binary.LittleEndian.Uint64(saved), Hi: binary.LittleEndian.Uint32(saved[8:])}
-		if !hasOwners {
-			id = id.withoutOwner()
-		}
+		id := l.readID()
 		if id.owner() == noOwner {
-			t.hasOwnerless = true
+			l.table.hasOwnerless = true
 		}
-		decode(into.insert(id), d)
+		fresh := h.insert(id)
+		decode(fresh, d)
 	}
+}
+
+func (l loader) readID() ID {
+	saved := l.decoder.Bytes(idBytes)
+	id := ID{Lo: binary.LittleEndian.Uint64(saved), Hi: binary.LittleEndian.Uint32(saved[8:])}
+	if !l.hasOwners {
+		return id.withoutOwner()
+	}
+	return id
 }

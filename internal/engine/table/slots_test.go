@@ -21,11 +21,12 @@ func TestSlotsAgreeWithAMap(t *testing.T) {
 	for seed := range uint64(60) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		var got slots[number]
-		want, gone := map[ID]number{}, []ID(nil)
+		want := map[ID]number{}
+		var gone []ID
 		for range 12 {
 			for range random.IntN(300) {
-				if got.count >= got.limit() {
-					got.resize(groupsFor(grown(got.limit())))
+				if got.count >= got.capacity() {
+					got.resize(groupsFor(grown(got.capacity())))
 				}
 				// Few tags, and homes that crowd the end, make probes collide and wrap.
 				id := ID{^(random.Uint64() >> (seed % 3)), uint32(random.IntN(3))}
@@ -60,5 +61,13 @@ func TestHotDataFitsCacheLines(t *testing.T) {
 	}
 	if size := reflect.TypeFor[Shard]().Size(); size%64 != 0 && reflect.TypeFor[int]().Size() == 8 {
 		t.Errorf("a shard takes %d bytes", size)
+	}
+}
+
+func TestEveryKindHasAPart(t *testing.T) {
+	for kind, p := range new(Shard).parts() {
+		if p == nil {
+			t.Errorf("kind %d has no part", kind)
+		}
 	}
 }
