@@ -36,7 +36,7 @@ type Bucket [20]byte
 // The token that is being refilled counts as used. Under 1/s burst 10, a debt of 2.25 tokens
 // leaves 7, and there are 8 after 0.25 s.
 //
-// The step is one function for speed: a call to any part of it adds about 20 instructions to 170.
+// The step is one function for speed: a helper for Remaining adds about 20 instructions to 170.
 func (s *Bucket) Step(p *Params, now, cost int64, mode Mode) (v Verdict) {
 	if p.Count == 0 {
 		return Verdict{RetryAfter: Never}

@@ -20,9 +20,14 @@ const (
 // Steady is a time in Unix nanoseconds that never runs backwards and never stands still.
 //
 // It counts monotonic time, which is cheap to read but stops while the machine sleeps.
-// When the wall clock is ahead of it, it jumps to the wall clock. When the wall clock is
-// behind, it runs on, and the difference is its lead. The invariant is that the steady
-// time less the lead is the wall clock's time, within the tolerance.
+// Every so often it compares itself with the wall clock, which leaves it in one of two states:
+//
+//	in step  the lead is 0; if the wall clock was ahead, the steady time has jumped to it
+//	leading  the wall clock has been set back, and the steady time runs on, ahead by the lead
+//
+// The invariant is that the steady time less the lead is the wall clock's time, within the
+// tolerance. A step forward uses up the lead first: after the wall clock has gone back by an
+// hour and then forward by 61 minutes, the steady time jumps by one minute.
 //
 // It is safe for concurrent use, and must not be copied.
 type Steady struct {
@@ -73,10 +78,11 @@ func (c *Steady) SkipTo(t int64) {
 	behind := t - (c.offset.Load() + int64(c.Elapsed()))
 	if behind > 0 {
 		c.offset.Add(behind)
-		c.checkAt.Store(0)
+		c.checkAt.Store(0) // The next reading then finds the new lead.
 	}
 }
 
+// followWall compares the steady time with the wall clock, and takes up any step of that.
 func (c *Steady) followWall() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -84,12 +90,14 @@ func (c *Steady) followWall() {
 	wall := c.wall().UnixNano()
 	after := c.Elapsed()
 	if int64(after-before) > tolerance/4 {
-		return // this goroutine was held up between the readings, so they cannot be compared
+		return // This goroutine was held up between the readings, so they cannot be compared.
 	}
 
 	lead := c.offset.Load() + int64(after) - wall
-	if lead > c.lead+tolerance || lead < c.lead-tolerance {
-		c.offset.Add(max(-lead, 0))
+	wallHasStepped := lead > c.lead+tolerance || lead < c.lead-tolerance
+	if wallHasStepped {
+		wallAheadBy := max(-lead, 0)
+		c.offset.Add(wallAheadBy)
 		c.lead = max(lead, 0)
 		c.onLead(c.lead)
 	}
