@@ -9,6 +9,7 @@ import (
 	"github.com/weir-go/weir"
 )
 
+// algorithmScenarios are worked examples of each algorithm, and of changes to a limit.
 var algorithmScenarios = []scenario{
 	{"a log counts the last period", func(r *rig) {
 		r.limiter("a", "3/10s sliding-log").timeline("yyyyyn", 1, 2, 11, 12, 13, 14)
@@ -30,19 +31,22 @@ var algorithmScenarios = []scenario{
 		r.limiter("a", "3/s sliding-log", "5/min sliding-log").timeline("yyynyynn", 0, 0.1, 0.2, 0.3, 1.5, 1.6, 1.7, 3)
 	}},
 	{"a fixed window doubles at its boundary and a log does not", func(r *rig) {
-		fixed, log := r.limiter("a", "5/min fixed-window"), r.limiter("a", "5/min sliding-log")
+		fixed := r.limiter("a", "5/min fixed-window")
+		log := r.limiter("a", "5/min sliding-log")
 		r.at(59.5)
-		byFixed, byLog := fixed.passing(5), log.passing(5)
+		byFixed := fixed.countAllowed(5)
+		byLog := log.countAllowed(5)
 		r.at(60.5)
-		equal(r, "fixed window", byFixed+fixed.passing(5), 10)
-		equal(r, "log", byLog+log.passing(5), 5)
+		equal(r, "fixed window", byFixed+fixed.countAllowed(5), 10)
+		equal(r, "log", byLog+log.countAllowed(5), 5)
 	}},
 	{"a greedy caller gets the burst plus the rate", func(r *rig) {
 		l := r.limiter("a", "10/s burst 20")
-		total := l.passing(25)
+		total := l.countAllowed(25)
 		for quarter := 1; quarter <= 240; quarter++ {
 			r.at(float64(quarter) / 4)
-			if total += l.passing(4); quarter == 4 {
+			total += l.countAllowed(4)
+			if quarter == 4 {
 				equal(r, "by 1s", total, 30)
 			}
 		}
@@ -64,7 +68,8 @@ var algorithmScenarios = []scenario{
 		}
 	}},
 	{"a fast bucket keeps its remainder", func(r *rig) {
-		fast, thirds := r.limiter("a", "300000000/s token-bucket"), r.limiter("b", "3/s burst 3")
+		fast := r.limiter("a", "300000000/s token-bucket")
+		thirds := r.limiter("b", "3/s burst 3")
 		fast.allowed(300_000_000)
 		thirds.allowed(3)
 		r.at(0.9)
@@ -75,17 +80,19 @@ var algorithmScenarios = []scenario{
 		thirds.remaining(3)
 	}},
 	{"refusals do not slow a refill", func(r *rig) {
-		l, total := r.limiter("a", "10/s burst 10"), 0
+		l := r.limiter("a", "10/s burst 10")
+		total := 0
 		l.allowed(10)
 		for range 200 {
 			r.clock.Advance(50 * time.Millisecond)
-			total += l.passing(1)
+			total += l.countAllowed(1)
 		}
 		equal(r, "allowed", total, 100)
 	}},
 	{"what can never fit is refused for good", func(r *rig) {
 		r.each(everyAlgorithm, func(r *rig, algorithm string) {
-			none, some := r.limiter("none", "0/s "+algorithm), r.limiter("some", "1000000000000/s "+algorithm)
+			none := r.limiter("none", "0/s "+algorithm)
+			some := r.limiter("some", "1000000000000/s "+algorithm)
 			none.refused(1, weir.Never)
 			none.refused(0, weir.Never)
 			equal(r, "a charge under a count of 0", none.charge(5).RetryAfter, weir.Never)
@@ -104,9 +111,9 @@ var algorithmScenarios = []scenario{
 		r.each([]string{"2/s burst 4", "4/s fixed-window", "4/s sliding-log", "4/s sliding-counter"}, func(r *rig, limit string) {
 			l := r.limiter("a", limit)
 			r.at(100)
-			first := l.passing(2)
+			first := l.countAllowed(2)
 			r.at(90)
-			equal(r, "allowed", first+l.passing(10), 4)
+			equal(r, "allowed", first+l.countAllowed(10), 4)
 			wait := l.ask(1).RetryAfter
 			r.clock.Advance(wait - r.tick)
 			l.refused(1, r.tick)
@@ -117,8 +124,9 @@ var algorithmScenarios = []scenario{
 	{"a new count keeps what was used", func(r *rig) {
 		r.each(everyAlgorithm, func(r *rig, algorithm string) {
 			r.limiter("a", "100/min "+algorithm).allowed(30)
-			lower, higher := r.limiter("a", "10/min "+algorithm), r.limiter("a", "200/min "+algorithm)
-			equal(r, "allowed under the lower count", lower.passing(1), 0)
+			lower := r.limiter("a", "10/min "+algorithm)
+			higher := r.limiter("a", "200/min "+algorithm)
+			equal(r, "allowed under the lower count", lower.countAllowed(1), 0)
 			lower.remaining(0)
 			higher.remaining(170)
 			higher.allowed(170)
@@ -154,7 +162,7 @@ var algorithmScenarios = []scenario{
 		closed := r.limiter("closed", "0/h")
 		r.limiter("a", "1/h burst 2").allowed(1)
 		raised := r.limiter("a", "3600/h burst 2")
-		r.all(raised.claim(1, weir.Enforce), closed.claim(1, weir.Enforce))
+		r.allowEach(raised.claim(1, weir.Enforce), closed.claim(1, weir.Enforce))
 		r.at(1)
 		raised.remaining(2)
 	}},
@@ -177,7 +185,7 @@ var algorithmScenarios = []scenario{
 			l := r.limiter("a", strings.Split(limits, ",")...)
 			for i, n := range []int{31, 10, 10} {
 				r.at(float64(60 * i))
-				equal(r, "allowed", l.passing(n), 10)
+				equal(r, "allowed", l.countAllowed(n), 10)
 			}
 			r.at(121)
 			equal(r, "deciding count", l.refused(1, 1679*time.Second).Limit().Count(), 30)
@@ -191,7 +199,8 @@ var algorithmScenarios = []scenario{
 		l.refused(1, time.Second)
 	}},
 	{"a sliding window rounds stamps up", func(r *rig) {
-		exact, coarse := r.limiter("a", "120/2min"), r.limiter("b", "121/2min")
+		exact := r.limiter("a", "120/2min")
+		coarse := r.limiter("b", "121/2min")
 		r.at(0.25)
 		exact.allowed(120)
 		coarse.allowed(121)
@@ -215,7 +224,7 @@ var algorithmScenarios = []scenario{
 		}
 		for _, want := range []int{1, 0} {
 			for _, pair := range pairs {
-				equal(r, "allowed", r.limiter(pair[0], "1/h").on(pair[1]).passing(1), want)
+				equal(r, "allowed", r.limiter(pair[0], "1/h").on(pair[1]).countAllowed(1), want)
 			}
 		}
 	}},

@@ -2,26 +2,21 @@ package weirtest
 
 import (
 	"math"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/weir-go/weir"
 )
 
-func (r *rig) all(claims ...weir.Claim) (weir.Decision, []weir.Decision) {
-	r.Helper()
-	each := make([]weir.Decision, len(claims))
-	return r.decision(weir.AllowEach(r.Context(), claims, each)), each
-}
-
+// operationScenarios are worked examples of what a call can do: several claims, peeks,
+// charges, settling and resets.
 var operationScenarios = []scenario{
 	{"claims are charged all or nothing", func(r *rig) {
 		r.each(everyAlgorithm, func(r *rig, algorithm string) {
-			user, org := r.limiter("user", "10/h").on("alice"), r.limiter("org", "100/h "+algorithm).on("acme")
-			d, _ := r.all(user.claim(1, weir.Enforce), org.claim(95, weir.Enforce))
+			user := r.limiter("user", "10/h").on("alice")
+			org := r.limiter("org", "100/h "+algorithm).on("acme")
+			d, _ := r.allowEach(user.claim(1, weir.Enforce), org.claim(95, weir.Enforce))
 			equal(r, "decision", [2]int64{d.Remaining, int64(d.RetryAfter)}, [2]int64{5, 0})
-			d, each := r.all(user.claim(1, weir.Enforce), org.claim(6, weir.Enforce))
+			d, each := r.allowEach(user.claim(1, weir.Enforce), org.claim(6, weir.Enforce))
 			equal(r, "verdicts", [3]bool{d.Allowed, each[0].Allowed, each[1].Allowed}, [3]bool{false, true, false})
 			equal(r, "deciding limiter", d.Name(), "org")
 			equal(r, "the user's remaining", each[0].Remaining, 9)
@@ -31,29 +26,34 @@ var operationScenarios = []scenario{
 	}},
 	{"costs on one key are added", func(r *rig) {
 		r.each(everyAlgorithm, func(r *rig, algorithm string) {
-			l, smaller := r.limiter("a", "10/h "+algorithm), r.limiter("a", "8/h "+algorithm)
-			d, _ := r.all(l.claim(6, weir.Enforce), l.claim(6, weir.Enforce))
+			l := r.limiter("a", "10/h "+algorithm)
+			smaller := r.limiter("a", "8/h "+algorithm)
+			d, _ := r.allowEach(l.claim(6, weir.Enforce), l.claim(6, weir.Enforce))
 			equal(r, "wait for 12 of 10", d.RetryAfter, weir.Never)
-			d, _ = r.all(l.claim(5, weir.Enforce), smaller.claim(4, weir.Enforce))
+			d, _ = r.allowEach(l.claim(5, weir.Enforce), smaller.claim(4, weir.Enforce))
 			equal(r, "wait for 9 of 8", d.RetryAfter, weir.Never)
-			d, _ = r.all(l.claim(3, weir.Enforce), smaller.claim(4, weir.Enforce))
+			d, _ = r.allowEach(l.claim(3, weir.Enforce), smaller.claim(4, weir.Enforce))
 			equal(r, "remaining", d.Remaining, 1)
 			l.remaining(3)
 		})
 	}},
 	{"a shadow claim is charged as if enforced and refuses nothing", func(r *rig) {
-		gate, wide, narrow := r.limiter("gate", "3/h"), r.limiter("wide", "9/h"), r.limiter("narrow", "2/h", "9/day")
+		gate := r.limiter("gate", "3/h")
+		wide := r.limiter("wide", "9/h")
+		narrow := r.limiter("narrow", "2/h", "9/day")
 		for i := range 4 {
-			d, each := r.all(wide.claim(1, weir.Shadow), narrow.claim(1, weir.Shadow), gate.claim(1, weir.Enforce))
+			d, each := r.allowEach(wide.claim(1, weir.Shadow), narrow.claim(1, weir.Shadow), gate.claim(1, weir.Enforce))
 			equal(r, "verdicts", [3]bool{d.Allowed, each[0].Allowed, each[1].Allowed}, [3]bool{i < 3, true, i < 2})
 		}
 		wide.remaining(6)
 		r.limiter("narrow", "9/day").remaining(7)
 	}},
 	{"claims of every mode go in one decision", func(r *rig) {
-		taken, peeked, charged := r.limiter("taken", "5/h"), r.limiter("peeked", "5/h"), r.limiter("charged", "5/h")
-		r.all(taken.claim(1, weir.Enforce), peeked.claim(5, weir.Peek), charged.claim(2, weir.Charge))
-		d, _ := r.all(taken.claim(1, weir.Enforce), peeked.claim(6, weir.Peek), charged.claim(2, weir.Charge))
+		taken := r.limiter("taken", "5/h")
+		peeked := r.limiter("peeked", "5/h")
+		charged := r.limiter("charged", "5/h")
+		r.allowEach(taken.claim(1, weir.Enforce), peeked.claim(5, weir.Peek), charged.claim(2, weir.Charge))
+		d, _ := r.allowEach(taken.claim(1, weir.Enforce), peeked.claim(6, weir.Peek), charged.claim(2, weir.Charge))
 		equal(r, "allowed", d.Allowed, false)
 		taken.remaining(4)
 		peeked.remaining(5)
@@ -74,7 +74,8 @@ var operationScenarios = []scenario{
 		})
 	}},
 	{"Charge overdraws", func(r *rig) {
-		bucket, log := r.limiter("a", "1/s burst 10"), r.limiter("a", "2/10s sliding-log")
+		bucket := r.limiter("a", "1/s burst 10")
+		log := r.limiter("a", "2/10s sliding-log")
 		equal(r, "within the limit", bucket.charge(10).Allowed, true)
 		equal(r, "until repaid", bucket.charge(5).RetryAfter, 5*time.Second)
 		bucket.refused(1, 6*time.Second)
@@ -116,14 +117,15 @@ var operationScenarios = []scenario{
 		l.remaining(100)
 	}},
 	{"Settle gives back the debt that a bucket has had ever since", func(r *rig) {
-		requests, tokens := r.limiter("requests", "3/min"), r.limiter("tokens", "10/s burst 1000")
+		requests := r.limiter("requests", "3/min")
+		tokens := r.limiter("tokens", "10/s burst 1000")
 		early := tokens.allowed(400)
 		r.at(40) // the bucket is full again
 		tokens.allowed(900)
 		tokens.settle(early, 400, 0)
 		tokens.remaining(100)
 
-		busy, _ := r.all(requests.claim(1, weir.Enforce), tokens.claim(50, weir.Enforce))
+		busy, _ := r.allowEach(requests.claim(1, weir.Enforce), tokens.claim(50, weir.Enforce))
 		r.at(60) // 200 have been refilled, but the bucket was never full
 		tokens.settle(busy, 50, 10)
 		tokens.remaining(290)
@@ -131,7 +133,8 @@ var operationScenarios = []scenario{
 	{"a queue gives back only its tail", func(r *rig) {
 		l := r.limiter("a", "3/s leaky-bucket burst 9")
 		l.allowed(1)
-		middle, tail := l.allowed(1), l.allowed(1)
+		middle := l.allowed(1)
+		tail := l.allowed(1)
 		l.settle(middle, 1, 0)
 		l.remaining(6)
 		l.settle(tail, 1, 0)
@@ -142,16 +145,17 @@ var operationScenarios = []scenario{
 		hurried := l.claim(1, weir.Enforce)
 		hurried.MaxDelay = seconds(0.2)
 		for i := range int64(6) {
-			d, _ := r.all(hurried)
+			d, _ := r.allowEach(hurried)
 			equal(r, "allowed", d.Allowed, i < 3)
 			l.remaining(100 - min(i+1, 3))
 		}
 	}},
 	{"a charge neither refuses nor lets a refusal be settled", func(r *rig) {
-		taken, charged := r.limiter("taken", "10/h"), r.limiter("charged", "1/h")
-		d, each := r.all(taken.claim(8, weir.Enforce), charged.claim(5, weir.Charge))
+		taken := r.limiter("taken", "10/h")
+		charged := r.limiter("charged", "1/h")
+		d, each := r.allowEach(taken.claim(8, weir.Enforce), charged.claim(5, weir.Charge))
 		equal(r, "verdicts", [2]bool{d.Allowed, each[1].Allowed}, [2]bool{true, false})
-		d, _ = r.all(taken.claim(8, weir.Enforce), charged.claim(5, weir.Charge))
+		d, _ = r.allowEach(taken.claim(8, weir.Enforce), charged.claim(5, weir.Charge))
 		taken.settle(d, 8, 0)
 		taken.remaining(2)
 	}},
@@ -162,28 +166,10 @@ var operationScenarios = []scenario{
 		})
 	}},
 	{"claims in opposite orders neither deadlock nor leak", func(r *rig) {
-		a, b := r.limiter("a", "150/h").on("x"), r.limiter("b", "200/h token-bucket").on("y")
+		a := r.limiter("a", "150/h").on("x")
+		b := r.limiter("b", "200/h token-bucket").on("y")
 		both := []weir.Claim{a.claim(1, weir.Enforce), b.claim(1, weir.Enforce), a.claim(1, weir.Enforce)}
 		equal(r, "allowed", r.race(func(caller int) []weir.Claim { return both[caller%2:][:2] }), 150)
 		b.remaining(50)
 	}},
-}
-
-// race has 8 callers make 50 decisions each, and counts those allowed.
-func (r *rig) race(claims func(caller int) []weir.Claim) int64 {
-	var allowed atomic.Int64
-	var callers sync.WaitGroup
-	for caller := range 8 {
-		callers.Go(func() {
-			for range 50 {
-				if d, err := weir.AllowAll(r.Context(), claims(caller)...); err != nil {
-					r.Error(err)
-				} else if d.Allowed {
-					allowed.Add(1)
-				}
-			}
-		})
-	}
-	callers.Wait()
-	return allowed.Load()
 }

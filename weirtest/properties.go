@@ -19,10 +19,20 @@ var modelScenarios = []scenario{
 	}},
 }
 
-// trace is one seeded run of a limit beside its model. A third of them only ask,
-// a third also overdraw, and a third also settle or, for a bucket, change the limit.
+// variation is what a trace does now and then, besides asking.
+type variation uint64
+
+const (
+	onlyAsks variation = iota
+	overdraws
+	amends // It settles an earlier request or, for a bucket, changes the limit.
+
+	variations = iota
+)
+
+// trace is one seeded run of a limit beside its model.
 type trace struct {
-	*subject
+	*limitedKey
 	*rand.Rand
 	model     model
 	seed      uint64
@@ -37,7 +47,7 @@ func newTrace(r *rig, algorithm string, seed uint64) *trace {
 	if weir.Algorithm(algorithm).IsBucket() {
 		text += fmt.Sprint(" burst ", t.magnitude(min(3*count, weir.MaxCount)))
 	}
-	t.subject = r.limiter("trace", text)
+	t.limitedKey = r.limiter("trace", text)
 	t.model.limit = t.Limits()[0]
 	return t
 }
@@ -48,27 +58,32 @@ func (t *trace) magnitude(most int64) int64 {
 }
 
 func (t *trace) run() {
-	r, limit := t.r, t.model.limit
+	r := t.r
+	limit := t.model.limit
+	varies := variation(t.seed % variations)
 	for range 60 {
 		cost := t.magnitude(limit.Burst())
 		if t.IntN(3) == 0 {
 			cost = t.Int64N(limit.Burst() + 1)
 		}
-		switch unusual := t.IntN(5) == 0; {
-		case unusual && t.seed%3 == 1:
+		unusual := t.IntN(5) == 0
+		switch {
+		case unusual && varies == overdraws:
 			t.overdraw(min(cost, weir.MaxCount/30))
-		case unusual && t.seed%3 == 2 && !limit.Algorithm().IsBucket():
+		case unusual && varies == amends && !limit.Algorithm().IsBucket():
 			t.settleOne()
-		case unusual && t.seed%3 == 2:
+		case unusual && varies == amends:
 			t.changeBucket(limit)
 		default:
 			t.request(cost)
 		}
 		if t.IntN(3) > 0 {
-			r.clock.Advance(time.Duration(t.Int64N(int64(limit.Period()/r.tick)>>t.IntN(8)+1)) * r.tick)
+			mostTicks := int64(limit.Period()/r.tick) >> t.IntN(8)
+			ticks := t.Int64N(mostTicks + 1)
+			r.clock.Advance(time.Duration(ticks) * r.tick)
 		}
 	}
-	if t.seed%3 == 0 {
+	if varies == onlyAsks {
 		t.checkBound()
 	}
 }
@@ -83,7 +98,7 @@ func (t *trace) expect(what string, ok bool, d weir.Decision) {
 }
 
 func (t *trace) record(d weir.Decision, cost int64) {
-	t.model.events = append(t.model.events, event{t.now(), cost, t.model.limit.Count()})
+	t.model.events = append(t.model.events, event{at: t.now(), cost: cost, count: t.model.limit.Count()})
 	t.decisions = append(t.decisions, d)
 }
 
@@ -93,14 +108,18 @@ func (t *trace) changeBucket(first weir.Limit) {
 	counts := []int64{(first.Count() + 1) / 2, first.Count(), min(2*first.Count(), weir.MaxCount)}
 	burst := min(first.Burst()+t.Int64N(first.Burst()), weir.MaxCount)
 	text := fmt.Sprintf("%d/%dns %s burst %d", counts[t.IntN(len(counts))], first.Period(), first.Algorithm(), burst)
-	t.subject = t.r.limiter("trace", text)
+	t.limitedKey = t.r.limiter("trace", text)
 	t.model.limit = t.Limits()[0]
 	t.record(weir.Decision{}, 0)
 	t.request(t.magnitude(burst))
 }
 
+// request holds a decision to the model. After half of the refusals, it also checks that the
+// cost is refused one tick before the promised time, and allowed at it.
 func (t *trace) request(cost int64) {
-	m, now, tick := &t.model, t.now(), int64(t.r.tick)
+	m := &t.model
+	now := t.now()
+	tick := int64(t.r.tick)
 	d := t.ask(cost)
 	t.expect("verdict", d.Allowed == m.fits(now, cost), d)
 	if d.Allowed {
@@ -112,10 +131,15 @@ func (t *trace) request(cost int64) {
 	}
 	t.expect("time", d.Time().UnixNano() == now, d)
 	t.expect("remaining", d.Remaining == m.remaining(now), d)
-	if due := now + int64(d.RefillAfter); d.Remaining < m.limit.Burst() {
+	if d.Remaining < m.limit.Burst() {
+		due := now + int64(d.RefillAfter)
 		t.expect("refill", m.remaining(due) > d.Remaining && m.remaining(due-tick) == d.Remaining, d)
 	}
-	if !d.Allowed && cost > 0 && t.IntN(2) == 0 {
+	if d.Allowed || cost == 0 {
+		return
+	}
+	retries := t.IntN(2) == 0
+	if retries {
 		t.r.clock.Advance(d.RetryAfter - t.r.tick)
 		t.refused(cost, t.r.tick)
 		t.r.clock.Advance(t.r.tick)
@@ -129,22 +153,30 @@ func (t *trace) overdraw(cost int64) {
 	t.expect("overdraft", d.Allowed == t.model.fits(t.now(), 0), d)
 }
 
+// settleOne settles an earlier request, most often a recent one, for no more than its estimate.
 func (t *trace) settleOne() {
-	if n := len(t.decisions); n > 0 {
-		i := n - int(t.magnitude(int64(n)))
-		if e := &t.model.events[i]; t.decisions[i].Allowed {
-			actual := t.Int64N(e.cost+1) * t.Int64N(2)
-			t.settle(t.decisions[i], e.cost, actual)
-			e.cost, t.decisions[i] = actual, weir.Decision{}
-		}
+	n := len(t.decisions)
+	if n == 0 {
+		return
 	}
+	i := n - int(t.magnitude(int64(n)))
+	if !t.decisions[i].Allowed {
+		return
+	}
+	e := &t.model.events[i]
+	actual := t.Int64N(e.cost+1) * t.Int64N(2)
+	t.settle(t.decisions[i], e.cost, actual)
+	e.cost = actual
+	t.decisions[i] = weir.Decision{}
 }
 
+// checkBound checks that no span of the trace allowed more than the limit promises.
 func (t *trace) checkBound() {
 	for i, first := range t.model.events {
 		var total int64
 		for _, last := range t.model.events[i:] {
-			if total += last.cost; ratio(total, 1).Cmp(t.model.bound(last.at-first.at)) > 0 {
+			total += last.cost
+			if ratio(total, 1).Cmp(t.model.bound(last.at-first.at)) > 0 {
 				t.r.Fatalf("seed %d: %v allowed %d in %v", t.seed, t.model.limit, total, time.Duration(last.at-first.at))
 			}
 		}
