@@ -8,18 +8,21 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/weir-go/weir"
+	"github.com/weir-go/weir/driver"
 	"github.com/weir-go/weir/internal/testenv"
 	"github.com/weir-go/weir/internal/testredis"
 	"github.com/weir-go/weir/redisstore"
 )
 
-// brisk is short enough for a test to wait out, and long enough for a busy machine.
+// brisk is a timeout that is short enough for a test to wait out. A busy machine can exceed
+// it, so a test that uses it waits for Redis's answer where it needs one.
 const brisk = 300 * time.Millisecond
 
 // borrowed is a store on a client with go-redis's defaults, which resend and ignore deadlines.
@@ -36,28 +39,12 @@ func borrowed(t *testing.T, addr string, options ...redisstore.Option) *redissto
 	return s
 }
 
-// promised is the time that the manual gives for a recovery, and for a change in the
-// count of nodes. The tests that hold Weir to it do not run beside others.
-const promised = 2 * time.Second
-
-func isShared(t *testing.T, l *weir.Limiter) func() bool {
-	return func() bool { return !ask(t, l, "probe", 1).Degraded }
-}
-
-func recovers(t *testing.T, l *weir.Limiter) {
-	t.Helper()
-	testenv.Eventually(t, "decisions are shared again", isShared(t, l))
-}
-
-func recoversInTime(t *testing.T, l *weir.Limiter) {
-	t.Helper()
-	testenv.Within(t, promised, "decisions are shared again", isShared(t, l))
-}
-
 func TestLostScriptsAndRestartsReachNoCaller(t *testing.T) {
 	t.Parallel()
 	server := testredis.Start(t)
-	l := limiter(t, open(t, server.URL()), "a", "1000/h")
+	// While the clock stands still, no view is refreshed. The store therefore sends no batch
+	// during the restart, however long that takes.
+	l := limiter(t, open(t, server.URL(), redisstore.WithClock(midnight().Now)), "a", "1000/h")
 	for round := range int64(3) {
 		server.Do("script", "flush")
 		equal(t, "allowed", passing(t, 50, 2, func(int) weir.Decision { return ask(t, l, "k", 1) }), 100)
@@ -74,9 +61,10 @@ func TestLostScriptsAndRestartsReachNoCaller(t *testing.T) {
 func TestEveryKeyHasATTLWhereverTheConnectionIsCut(t *testing.T) {
 	t.Parallel()
 	server := testredis.Start(t)
-	relay := testredis.StartRelay(t, server.Addr)
+	var stores []*redisstore.Store
 	for cut := range int64(12) {
 		server.Do("script", "flush")
+		relay := testredis.StartRelay(t, server.Addr)
 		relay.CutIn.Store(cut + 1)
 		store := open(t, relay.URL(), redisstore.WithNamespace(fmt.Sprint(cut)))
 		for _, algorithm := range everyAlgorithm {
@@ -84,6 +72,10 @@ func TestEveryKeyHasATTLWhereverTheConnectionIsCut(t *testing.T) {
 			ask(t, l, "k", 1)
 			ask(t, l, "k", 1)
 		}
+		stores = append(stores, store)
+	}
+	for _, store := range stores {
+		testenv.Eventually(t, "the usage is reported", func() bool { return store.Flush() == nil })
 	}
 	keys := server.Client.Keys(ctx, "*").Val()
 	equal(t, "many keys were written", len(keys) > 30, true)
@@ -100,37 +92,41 @@ func TestALostReplyIsChargedOnce(t *testing.T) {
 		"own": open(t, relay.URL()), "borrowed": borrowed(t, relay.Addr, redisstore.WithTimeout(5*time.Second)),
 	} {
 		l := limiter(t, store, name, "10/h")
+		recovers(t, l)
 		ask(t, l, "k", 1)
 		relay.DropReplies.Store(100)
 		equal(t, "degraded", ask(t, l, "k", 1).Degraded, true)
 		relay.DropReplies.Store(0)
-		equal(t, "remaining", ask(t, l, "k", 0).Remaining, 8)
+		equal(t, "remaining", remainingInRedis(t, l, "k"), 8)
 	}
 }
 
 func TestAFrozenRedisCostsOneTimeoutAndThenNothing(t *testing.T) {
+	t.Parallel()
 	server := testredis.Start(t)
 	for _, store := range []*redisstore.Store{open(t, server.URL(), redisstore.WithTimeout(brisk)), borrowed(t, server.Addr, redisstore.WithTimeout(brisk))} {
 		l := limiter(t, store, "a", "100000/h")
 		recovers(t, l)
 		server.Freeze()
-		began := time.Now()
-		for range 500 {
-			if d := ask(t, l, "k", 1); !d.Degraded || !d.Allowed {
-				t.Fatalf("%+v", d)
+		var decided atomic.Int64
+		go func() {
+			for range 500 {
+				d, err := l.Allow(ctx, "k")
+				if err == nil && d.Degraded && d.Allowed {
+					decided.Add(1)
+				}
 			}
-		}
-		// Far from the 5 s that go-redis would wait for the first of them.
-		if took := time.Since(began); took > 10*brisk {
-			t.Errorf("500 decisions took %v", took)
-		}
+		}()
+		// This is less than the 5 s that go-redis would wait for the first of them.
+		withinTicks(t, 10*brisk, "the policy allows 500 requests", func() bool { return decided.Load() == 500 })
 		equal(t, "a reset fails", l.Reset(ctx, "k") != nil, true)
 		server.Thaw()
-		recoversInTime(t, l)
+		recoversInTime(t, server, l)
 	}
 }
 
 func TestRedisMayBeDownAtStart(t *testing.T) {
+	t.Parallel()
 	server := testredis.Start(t)
 	server.Kill()
 	limiters := map[redisstore.Policy]*weir.Limiter{}
@@ -148,11 +144,12 @@ func TestRedisMayBeDownAtStart(t *testing.T) {
 	}
 	server.Restart()
 	for _, l := range limiters {
-		recoversInTime(t, l)
+		recoversInTime(t, server, l)
 	}
 }
 
 func TestAFleetWithoutRedisStaysNearTheLimit(t *testing.T) {
+	t.Parallel()
 	server := testredis.Start(t)
 	var fleet []*redisstore.Store
 	relay := testredis.StartRelay(t, server.Addr)
@@ -162,9 +159,10 @@ func TestAFleetWithoutRedisStaysNearTheLimit(t *testing.T) {
 	counts := func(n int) func() bool {
 		return func() bool { return fleet[0].Nodes() == n && fleet[1].Nodes() == n && fleet[2].Nodes() == n }
 	}
-	testenv.Within(t, promised, "each node sees four", counts(4))
+	// Package fleet holds these two waits to the manual's 2 s, on a fake clock.
+	testenv.Eventually(t, "each node sees four", counts(4))
 	relay.CutOff.Store(true) // so that it cannot say goodbye
-	testenv.Within(t, promised, "each node sees three", counts(3))
+	testenv.Eventually(t, "each node sees three", counts(3))
 
 	server.Kill()
 	allowed := 0
@@ -184,10 +182,12 @@ func TestAFleetWithoutRedisStaysNearTheLimit(t *testing.T) {
 }
 
 func TestSentinelFailover(t *testing.T) {
+	t.Parallel()
 	sentinel, primary, replica := testredis.Sentinels(t)
 	l := limiter(t, open(t, sentinel.URL()+"?master_name=main", redisstore.WithTimeout(brisk)), "a", "100000/h")
 	recovers(t, l)
 	ask(t, l, "k", 7)
+	equal(t, "remaining on the primary", remainingInRedis(t, l, "k"), 100000-7)
 	testenv.Eventually(t, "the replica has the key", func() bool { return replica.Client.DBSize(ctx).Val() >= 3 })
 
 	primary.Freeze()
@@ -195,11 +195,12 @@ func TestSentinelFailover(t *testing.T) {
 		ask(t, l, "other", 1)
 		return strings.Contains(sentinel.Do("sentinel", "master", "main"), " port:"+strings.Split(replica.Addr, ":")[1])
 	})
-	recoversInTime(t, l)
-	equal(t, "remaining", ask(t, l, "k", 0).Remaining, 100000-7)
+	recoversInTime(t, replica, l)
+	equal(t, "remaining", remainingInRedis(t, l, "k"), 100000-7)
 }
 
 func TestADemotedPrimaryIsAnOutage(t *testing.T) {
+	t.Parallel()
 	server, other := testredis.Start(t), testredis.Start(t)
 	l := limiter(t, open(t, server.URL()), "a", "1/h")
 	ask(t, l, "k", 1)
@@ -209,10 +210,11 @@ func TestADemotedPrimaryIsAnOutage(t *testing.T) {
 		equal(t, "degraded", ask(t, l, "k", 1).Degraded, true)
 	}
 	server.Do("replicaof", "no", "one")
-	recoversInTime(t, l)
+	recoversInTime(t, server, l)
 }
 
 func TestADeadClusterNodeDegradesOnlyItsKeys(t *testing.T) {
+	t.Parallel()
 	servers := testredis.Cluster(t)
 	l := limiter(t, open(t, servers[0].URL(), redisstore.WithTimeout(brisk)), "a", "100/h")
 	degraded := func() (n int) {
@@ -223,13 +225,19 @@ func TestADeadClusterNodeDegradesOnlyItsKeys(t *testing.T) {
 		}
 		return n
 	}
-	testenv.Within(t, promised, "all servers answer", func() bool { return degraded() == 0 })
+	testenv.Eventually(t, "all servers answer", func() bool { return degraded() == 0 })
 	servers[1].Freeze()
-	if n := degraded(); n < 15 || n > 45 {
-		t.Errorf("%d of 90 keys were degraded", n)
-	}
+	testenv.Eventually(t, "about a third of the keys are degraded", func() bool {
+		n := degraded()
+		return 15 <= n && n <= 45
+	})
 	servers[1].Thaw()
-	testenv.Within(t, promised, "all servers answer", func() bool { return degraded() == 0 })
+	withinTicks(t, promisedRecovery, "all servers answer", func() bool {
+		for _, server := range servers {
+			server.Do("ping")
+		}
+		return degraded() == 0
+	})
 }
 
 func TestOneCallersTroubleSparesItsBatch(t *testing.T) {
@@ -325,8 +333,7 @@ func TestMistakesAreLoudAndKeepThePasswordSecret(t *testing.T) {
 func TestSettlingInAnOutageKeepsTheActualCost(t *testing.T) {
 	t.Parallel()
 	server := testredis.Start(t)
-	open(t, server.URL())
-	l := limiter(t, open(t, server.URL()), "a", "1000/h")
+	l := limiter(t, fleetOf(t, 2, server.URL())[0], "a", "1000/h")
 	server.Kill()
 	equal(t, "settle", l.Settle(ctx, ask(t, l, "k", 800), "k", 800, 300), nil)
 	equal(t, "remaining of a share of 500", ask(t, l, "k", 0).Remaining, 200)
@@ -335,15 +342,20 @@ func TestSettlingInAnOutageKeepsTheActualCost(t *testing.T) {
 func TestAWaiterNoticesThatRedisIsBack(t *testing.T) {
 	t.Parallel()
 	server := testredis.Start(t)
-	open(t, server.URL())
-	l := limiter(t, open(t, server.URL()), "a", "2/h")
+	var refused atomic.Bool
+	store := &hookedStore{Store: fleetOf(t, 2, server.URL())[0], decided: func(call *driver.Call) {
+		if call.Degraded && !call.MainPasses() {
+			refused.Store(true)
+		}
+	}}
+	l := limiter(t, store, "a", "2/h")
 	server.Kill()
 	ask(t, l, "k", 1) // this node's share
 	patient, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	waited := make(chan error)
+	waited := make(chan error, 1)
 	go func() { waited <- l.Wait(patient, "k") }()
-	time.Sleep(100 * time.Millisecond)
+	testenv.Eventually(t, "the policy refuses the waiter", refused.Load)
 	server.Restart()
 	equal(t, "wait", <-waited, nil)
 }

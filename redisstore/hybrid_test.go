@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/weir-go/weir"
-	"github.com/weir-go/weir/internal/testenv"
 	"github.com/weir-go/weir/internal/testredis"
 	"github.com/weir-go/weir/redisstore"
 	"github.com/weir-go/weir/weirtest"
@@ -46,14 +45,15 @@ func TestHybridOnOneNodeMatchesExactMode(t *testing.T) {
 func TestHybridDecidesLocallyAndFlushesOnClose(t *testing.T) {
 	t.Parallel()
 	server := testredis.Start(t)
-	store := open(t, server.URL(), redisstore.Hybrid())
+	clock := redisstore.WithClock(midnight().Now) // the view stays fresh, however long the test takes
+	store := open(t, server.URL(), redisstore.Hybrid(), clock)
 	l := limiter(t, store, "a", "100000/day", "50000/day token-bucket")
 	ask(t, l, "k", 1)
 	server.Freeze()
 	equal(t, "allowed without Redis", passing(t, 4, 250, func(int) weir.Decision { return ask(t, l, "k", 1) }), 1000)
 	server.Thaw()
 	equal(t, "close", store.Close(), nil)
-	equal(t, "left in Redis", ask(t, limiter(t, open(t, server.URL()), "a", "100000/day"), "k", 0).Remaining, 100000-1001)
+	equal(t, "left in Redis", ask(t, limiter(t, open(t, server.URL(), clock), "a", "100000/day"), "k", 0).Remaining, 100000-1001)
 }
 
 func TestAHybridFleetOvershootsByAtMostItsSlack(t *testing.T) {
@@ -65,7 +65,6 @@ func TestAHybridFleetOvershootsByAtMostItsSlack(t *testing.T) {
 		fleet = append(fleet, open(t, relay.URL(), redisstore.Hybrid(), redisstore.WithClock(clock.Now)))
 	}
 	relay.SetRoundTrip(6 * time.Millisecond)
-	overshot := false
 	for _, algorithm := range everyAlgorithm[:5] {
 		for _, count := range []int64{49, 2000} {
 			var limiters []*weir.Limiter
@@ -76,10 +75,36 @@ func TestAHybridFleetOvershootsByAtMostItsSlack(t *testing.T) {
 			if slack := count / 50; allowed < count || allowed > count+nodes*slack {
 				t.Errorf("%d/h %s allowed %d", count, algorithm, allowed)
 			}
-			overshot = overshot || allowed > count
 		}
 	}
-	equal(t, "the delay was enough to overshoot at all", overshot, true)
+}
+
+// Redis is frozen while the nodes spend, so that none of them can hear of the others.
+func TestHybridNodesThatSawTheSameRoomEachSpendTheirSlack(t *testing.T) {
+	t.Parallel()
+	const nodes, count, slack = 4, 2000, 40
+	server := testredis.Start(t)
+	clock := redisstore.WithClock(midnight().Now)
+	exact := open(t, server.URL(), clock)
+	var fleet []*redisstore.Store
+	for range nodes {
+		fleet = append(fleet, open(t, server.URL(), redisstore.Hybrid(), clock))
+	}
+	for _, algorithm := range everyAlgorithm[:5] {
+		limit := "2000/h " + algorithm
+		ask(t, limiter(t, exact, "a", limit), "k", count-slack)
+		var limiters []*weir.Limiter
+		for _, store := range fleet {
+			l := limiter(t, store, "a", limit)
+			equal(t, algorithm+": remaining", ask(t, l, "k", 0).Remaining, slack)
+			limiters = append(limiters, l)
+		}
+		request := func(node int) weir.Decision { return ask(t, limiters[node], "k", 1) }
+		server.Freeze()
+		equal(t, algorithm+": allowed within the slack", passing(t, nodes, slack, request), nodes*slack)
+		server.Thaw()
+		equal(t, algorithm+": allowed beyond it", passing(t, nodes, 5, request), 0)
+	}
 }
 
 func TestHybridUsageFromAnEndedWindowIsDropped(t *testing.T) {
@@ -106,9 +131,8 @@ func TestHybridUsageFromAnEndedWindowIsDropped(t *testing.T) {
 		ask(t, limiter(t, observer, "a", "1000/min "+algorithm), "k", 5)
 	}
 	relay.CutOff.Store(false)
-	testenv.Eventually(t, "the reports arrive", func() bool {
-		return !ask(t, limiter(t, store, "other", "1/s"), "k", 1).Degraded && store.Flush() == nil
-	})
+	isBack(t, store)
+	equal(t, "close", store.Close(), nil) // it waits for the reports that are under way, too
 	for _, algorithm := range everyAlgorithm[:5] {
 		equal(t, algorithm, ask(t, limiter(t, observer, "a", "1000/min "+algorithm), "k", 0).Remaining, 995)
 	}
@@ -129,8 +153,9 @@ func TestHybridSettlesResetsAndSpansACluster(t *testing.T) {
 	equal(t, "reset", user.Reset(ctx, "k"), nil)
 	equal(t, "remaining", ask(t, user, "k", 0).Remaining, 1000)
 
+	random := rand.New(rand.NewPCG(1, 7))
 	equal(t, "allowed", passing(t, 1, 2000, func(int) weir.Decision {
-		d, err := weir.AllowAll(ctx, user.Claim(strconv.Itoa(rand.IntN(3)), 1), global.Claim("all", 1))
+		d, err := weir.AllowAll(ctx, user.Claim(strconv.Itoa(random.IntN(3)), 1), global.Claim("all", 1))
 		equal(t, "error", err, nil)
 		return d
 	}), 1500)

@@ -16,7 +16,7 @@ func TestARefundFarBackInALogDoesLittleWork(t *testing.T) {
 	t.Parallel()
 	const entries = 8000
 	server, clock := testredis.Start(t, "appendonly yes", "appendfsync no"), midnight()
-	l := limiter(t, open(t, server.URL(), redisstore.WithClock(clock.Now)), "a", "100000/day sliding-log")
+	l := limiter(t, openWithoutHeartbeats(t, server.URL(), redisstore.WithClock(clock.Now)), "a", "100000/day sliding-log")
 	var decisions []weir.Decision
 	for range entries {
 		clock.Advance(time.Second)

@@ -275,8 +275,9 @@ func TestAnIdleNodeDoesNotBringBackAnOldRate(t *testing.T) {
 	fast := limiter(t, open(t, server.URL(), redisstore.WithClock(clock.Now)), "a", "3600/h burst 100")
 	ask(t, fast, "k", 0)
 
+	answered := idle.relay.Answered.Load()
 	clock.Advance(10 * time.Second)
-	time.Sleep(time.Second) // the idle node refreshes its view four times
+	testenv.Eventually(t, "the idle node refreshes its view", func() bool { return idle.relay.Answered.Load() > answered })
 	clock.Advance(40 * time.Second)
 	equal(t, "remaining", ask(t, fast, "k", 0).Remaining, 50)
 }

@@ -104,8 +104,8 @@ func TestAPauseGivesASpentKeyNothing(t *testing.T) {
 	t.Parallel()
 	server := testredis.Start(t)
 	store := open(t, server.URL(), redisstore.WithTimeout(redisstore.DefaultTimeout))
-	isBack(t, store)
-	spend(t, store, "k", 1000)
+	spend(t, open(t, server.URL()), "k", 1000)
+	comesToHaveLeft(t, store, "k", 0)
 	limiters := eachQuota(t, store)
 
 	var stop atomic.Bool
@@ -233,6 +233,8 @@ func TestACallThatMayHaveRunCountsOnce(t *testing.T) {
 			equal(t, "settle", l.Settle(ctx, ask(t, l, key, 10), key, 10, 0), nil)
 		}
 		spend(t, store, key, 50)
+		comesToHaveLeft(t, observer, key, 950)
+		comesToHaveLeft(t, store, key, 950)
 		fault.begin()
 		var callers sync.WaitGroup
 		for _, l := range eachQuota(t, store) {
@@ -253,7 +255,7 @@ func TestARefusalByThePolicyChargesNothing(t *testing.T) {
 	server := testredis.Start(t)
 	store := open(t, server.URL(), redisstore.WithTimeout(brisk), redisstore.WithPolicy(redisstore.Refuse))
 	l := limiter(t, store, "a", "1000/month")
-	ask(t, l, "k", 1)
+	testenv.Eventually(t, "Redis allows a request", func() bool { return ask(t, l, "k", 1).Allowed })
 	server.Freeze()
 	equal(t, "allowed", ask(t, l, "k", 500).Allowed, false)
 	server.Thaw()

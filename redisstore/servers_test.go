@@ -38,8 +38,10 @@ func countsRight(t *testing.T, stores ...*redisstore.Store) {
 	equal(t, "allowed", passing(t, 800, 1, func(i int) weir.Decision { return ask(t, limiters[i%2], strconv.Itoa(i/4), 1) }), 200)
 
 	user, global := limiter(t, stores[0], "user", "2/h"), limiter(t, stores[0], "global", "30/h")
+	users := 0
 	equal(t, "allowed under both", passing(t, 1, 60, func(int) weir.Decision {
-		d, err := weir.AllowAll(ctx, user.Claim(strconv.Itoa(time.Now().Nanosecond()), 1), global.Claim("all", 1))
+		users++
+		d, err := weir.AllowAll(ctx, user.Claim(strconv.Itoa(users), 1), global.Claim("all", 1))
 		equal(t, "error", err, nil)
 		return d
 	}), 30)

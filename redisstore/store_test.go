@@ -20,6 +20,7 @@ import (
 	"github.com/redis/go-redis/v9/logging"
 
 	"github.com/weir-go/weir"
+	"github.com/weir-go/weir/internal/testenv"
 	"github.com/weir-go/weir/internal/testredis"
 	"github.com/weir-go/weir/redisstore"
 	"github.com/weir-go/weir/weirtest"
@@ -39,6 +40,18 @@ func TestMain(m *testing.M) {
 func open(t *testing.T, url string, options ...redisstore.Option) *redisstore.Store {
 	t.Helper()
 	s, err := redisstore.Open(ctx, url, append([]redisstore.Option{redisstore.WithTimeout(10 * time.Second)}, options...)...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { s.Close() })
+	return s
+}
+
+// openWithoutHeartbeats is for a test that counts what Redis writes. Heartbeats would add
+// to that with the time that the test takes.
+func openWithoutHeartbeats(t *testing.T, url string, options ...redisstore.Option) *redisstore.Store {
+	t.Helper()
+	s, err := redisstore.OpenWithoutHeartbeats(url, append(options, redisstore.WithTimeout(10*time.Second))...)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -104,9 +117,15 @@ func conforms(t *testing.T, url string) {
 	})
 }
 
-func TestStandaloneConforms(t *testing.T) { conforms(t, testredis.Start(t).URL()) }
+func TestStandaloneConforms(t *testing.T) {
+	t.Parallel()
+	conforms(t, testredis.Start(t).URL())
+}
 
-func TestClusterConforms(t *testing.T) { conforms(t, testredis.Cluster(t)[0].URL()) }
+func TestClusterConforms(t *testing.T) {
+	t.Parallel()
+	conforms(t, testredis.Cluster(t)[0].URL())
+}
 
 // Memory counts nanoseconds and Redis microseconds, so waits agree once rounded up.
 func sameDecision(m, r weir.Decision) bool {
@@ -117,6 +136,7 @@ func sameDecision(m, r weir.Decision) bool {
 }
 
 func TestMemoryAndRedisDecideAlike(t *testing.T) {
+	t.Parallel()
 	url := testredis.Start(t).URL()
 	for seed := range uint64(36) {
 		random := mathrand.New(mathrand.NewPCG(seed, 2))
@@ -171,6 +191,7 @@ func TestMemoryAndRedisDecideAlike(t *testing.T) {
 }
 
 func TestMemoryAndRedisAgreeOnAnyMixOfClaims(t *testing.T) {
+	t.Parallel()
 	clock, random := midnight(), mathrand.New(mathrand.NewPCG(1, 5))
 	stores := []weir.Store{weir.NewMemory(weir.WithClock(clock.Now)), open(t, testredis.Start(t).URL(), redisstore.WithClock(clock.Now))}
 	plans := [][]string{
@@ -208,6 +229,7 @@ func TestMemoryAndRedisAgreeOnAnyMixOfClaims(t *testing.T) {
 }
 
 func TestTheLargestDecisionIsAllOrNothing(t *testing.T) {
+	t.Parallel()
 	l := limiter(t, open(t, testredis.Start(t).URL()), "a", "2/h", "2/h token-bucket", "9/day", "9/day sliding-counter")
 	claims := make([]weir.Claim, weir.MaxClaims)
 	for i := range claims {
@@ -223,12 +245,14 @@ func TestTheLargestDecisionIsAllOrNothing(t *testing.T) {
 }
 
 func TestTwoProcessesShareOneLimit(t *testing.T) {
+	t.Parallel()
 	url := testredis.Start(t).URL()
-	nodes := []*weir.Limiter{limiter(t, open(t, url), "a", "10/min sliding-log"), limiter(t, open(t, url), "a", "10/min sliding-log")}
+	nodes := []*weir.Limiter{limiter(t, open(t, url), "a", "10/day sliding-log"), limiter(t, open(t, url), "a", "10/day sliding-log")}
 	equal(t, "allowed", passing(t, 100, 1, func(i int) weir.Decision { return ask(t, nodes[i%2], "k", 1) }), 10)
 }
 
 func TestConcurrentClientsAreLinearizable(t *testing.T) {
+	t.Parallel()
 	type input struct {
 		op   int
 		key  int
@@ -294,7 +318,7 @@ func TestConcurrentClientsAreLinearizable(t *testing.T) {
 		})
 	}
 	clients.Wait()
-	equal(t, "linearizable", porcupine.CheckOperationsTimeout(model, history, time.Minute), porcupine.Ok)
+	equal(t, "linearizable", porcupine.CheckOperations(model, history), true)
 }
 
 func statistic(server *testredis.Server, section, name string) int {
@@ -304,17 +328,31 @@ func statistic(server *testredis.Server, section, name string) int {
 }
 
 func TestConcurrentCallersShareScripts(t *testing.T) {
+	t.Parallel()
 	server := testredis.Start(t)
-	l := limiter(t, open(t, server.URL()), "a", "10000/h", "9000/day token-bucket")
-	equal(t, "allowed", passing(t, 200, 20, func(i int) weir.Decision { return ask(t, l, strconv.Itoa(i), 1) }), 4000)
+	store := open(t, server.URL(), redisstore.WithClock(midnight().Now))
+	l := limiter(t, store, "a", "10000/h", "9000/day token-bucket")
+	const rounds, callers, limits = 20, 200, 2
+	for round := range int64(rounds) {
+		// Redis is frozen until all callers have arrived, which their new views show.
+		server.Freeze()
+		allowed := make(chan int64, 1)
+		go func() {
+			allowed <- passing(t, callers, 1, func(i int) weir.Decision { return ask(t, l, fmt.Sprint(round, " ", i), 1) })
+		}()
+		testenv.Eventually(t, "the calls are made", func() bool { return store.Stats().Keys == (round+1)*callers*limits })
+		server.Thaw()
+		equal(t, "allowed", <-allowed, callers)
+	}
 	if scripts := statistic(server, "commandstats", "cmdstat_evalsha:calls="); scripts == 0 || scripts > 1000 {
 		t.Errorf("4,000 decisions took %d scripts", scripts)
 	}
 }
 
 func TestALongLogIsNotRewritten(t *testing.T) {
-	server, clock := testredis.Start(t, "appendonly yes", "appendfsync always"), weirtest.NewClock(time.Now())
-	l := limiter(t, open(t, server.URL(), redisstore.WithClock(clock.Now)), "a", "1500/1500s sliding-log")
+	t.Parallel()
+	server, clock := testredis.Start(t, "appendonly yes", "appendfsync no"), midnight()
+	l := limiter(t, openWithoutHeartbeats(t, server.URL(), redisstore.WithClock(clock.Now)), "a", "1500/1500s sliding-log")
 	written := func(requests int) int {
 		for range requests {
 			clock.Advance(time.Second)
@@ -330,10 +368,11 @@ func TestALongLogIsNotRewritten(t *testing.T) {
 }
 
 func TestKeysHideTheirTextAndExpire(t *testing.T) {
+	t.Parallel()
 	server := testredis.Start(t)
 	store := open(t, server.URL(), redisstore.WithNamespace("shop"))
 	for _, algorithm := range everyAlgorithm {
-		l := limiter(t, store, "a", "5/min "+algorithm)
+		l := limiter(t, store, "a", "5/h "+algorithm)
 		for range 3 {
 			d := ask(t, l, "secret-token", 1)
 			equal(t, "settle", l.Settle(ctx, d, "secret-token", 1, 2), nil)
@@ -342,13 +381,14 @@ func TestKeysHideTheirTextAndExpire(t *testing.T) {
 	keys := server.Client.Keys(ctx, "shop:{*").Val()
 	equal(t, "keys", len(keys), len(everyAlgorithm))
 	for _, key := range keys {
-		if ttl := server.Client.PTTL(ctx, key).Val(); strings.Contains(key, "secret") || ttl <= 0 || ttl > 130*time.Second {
+		if ttl := server.Client.PTTL(ctx, key).Val(); strings.Contains(key, "secret") || ttl <= 0 || ttl > 130*time.Minute {
 			t.Errorf("%s expires in %v", key, ttl)
 		}
 	}
 }
 
 func TestAClusterSpreadsKeysAndCountsThemRight(t *testing.T) {
+	t.Parallel()
 	servers := testredis.Cluster(t)
 	store := open(t, servers[0].URL()+"?addr="+servers[1].Addr)
 	user, global := limiter(t, store, "user", "3/h", "5/day"), limiter(t, store, "global", "100/h")

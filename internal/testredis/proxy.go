@@ -49,7 +49,8 @@ func StartProxy(t testing.TB, shards ...*Server) *Proxy {
 func (p *Proxy) URL() string { return "redis://" + p.Addr }
 
 func (p *Proxy) answer(conn net.Conn) {
-	in, out := bufio.NewReader(conn), bufio.NewWriter(conn)
+	in := bufio.NewReader(conn)
+	out := bufio.NewWriter(conn)
 	for {
 		words, err := readCommand(in)
 		if err != nil {
@@ -60,7 +61,10 @@ func (p *Proxy) answer(conn net.Conn) {
 			return
 		}
 		writeReply(out, p.run(name, words))
-		if in.Buffered() == 0 && out.Flush() != nil {
+		if in.Buffered() > 0 { // the replies to a pipeline go out together
+			continue
+		}
+		if err := out.Flush(); err != nil {
 			return
 		}
 	}

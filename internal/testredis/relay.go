@@ -17,6 +17,9 @@ type Relay struct {
 	CutIn       atomic.Int64 // the connection is cut after this many more writes of the client's
 	DropReplies atomic.Int64 // this many scripts on a key run, and lose their replies
 
+	// Answered counts the replies to scripts on a key that the relay has passed on.
+	Answered atomic.Int64
+
 	target    atomic.Pointer[string]
 	roundTrip atomic.Int64
 }
@@ -65,44 +68,81 @@ func (r *Relay) relay(client net.Conn) {
 	if err != nil {
 		return
 	}
-	var doomed atomic.Bool
-	go r.copy(server, client, func(request []byte) bool {
-		onKey := bytes.Contains(request, []byte("evalsha")) && bytes.Contains(request, []byte(":{"))
-		if r.CutIn.Add(-1) == 0 {
-			doomed.Store(true)
-		}
-		if onKey && r.DropReplies.Add(-1) >= 0 {
-			doomed.Store(true)
-		}
-		return true
-	})
-	r.copy(client, server, func([]byte) bool { return !doomed.Load() })
+	c := &relayedConn{relay: r}
+	go r.copy(server, client, c.passesRequest)
+	r.copy(client, server, c.passesReply)
 }
 
-// copy passes data on until pass says no, and then closes the connection.
-func (r *Relay) copy(to, from net.Conn, pass func([]byte) bool) {
-	type delayed struct {
-		data []byte
-		due  time.Time
+// relayedConn is what the two directions of one connection share.
+type relayedConn struct {
+	relay        *Relay
+	cutsAtReply  atomic.Bool
+	awaitsScript atomic.Bool
+}
+
+// passesRequest passes every request, and notes what is to become of its reply.
+func (c *relayedConn) passesRequest(request []byte) bool {
+	writesLeft := c.relay.CutIn.Add(-1)
+	if writesLeft == 0 {
+		c.cutsAtReply.Store(true)
 	}
-	queue := make(chan delayed, 1024)
-	go func() {
-		defer close(queue)
-		swallowed := false
-		for buffer := make([]byte, 1<<16); ; {
-			n, err := from.Read(buffer)
-			if err != nil || r.CutOff.Load() || !pass(buffer[:n]) {
-				return
-			}
-			swallowed = swallowed || r.Swallows.Load()
-			if !swallowed {
-				queue <- delayed{bytes.Clone(buffer[:n]), time.Now().Add(time.Duration(r.roundTrip.Load() / 2))}
-			}
-		}
-	}()
+	isScriptOnKey := bytes.Contains(request, []byte("evalsha")) && bytes.Contains(request, []byte(":{"))
+	if !isScriptOnKey {
+		return true
+	}
+	c.awaitsScript.Store(true)
+	dropsLeft := c.relay.DropReplies.Add(-1)
+	if dropsLeft >= 0 {
+		c.cutsAtReply.Store(true)
+	}
+	return true
+}
+
+func (c *relayedConn) passesReply([]byte) bool {
+	if c.cutsAtReply.Load() {
+		return false
+	}
+	answersScript := c.awaitsScript.Swap(false)
+	if answersScript {
+		c.relay.Answered.Add(1)
+	}
+	return true
+}
+
+// delayed is data on its way through the relay.
+type delayed struct {
+	data []byte
+	due  time.Time
+}
+
+// copy passes data on until passes says no, and then closes the connection.
+func (r *Relay) copy(to, from net.Conn, passes func([]byte) bool) {
 	defer to.Close()
+	queue := make(chan delayed, 1024)
+	go r.readInto(queue, from, passes)
 	for piece := range queue {
 		time.Sleep(time.Until(piece.due))
 		_, _ = to.Write(piece.data) // the other direction notices a closed connection
+	}
+}
+
+func (r *Relay) readInto(queue chan<- delayed, from net.Conn, passes func([]byte) bool) {
+	defer close(queue)
+	buffer := make([]byte, 1<<16)
+	swallowed := false
+	for {
+		n, err := from.Read(buffer)
+		if err != nil || r.CutOff.Load() {
+			return
+		}
+		passed := passes(buffer[:n])
+		if !passed {
+			return
+		}
+		swallowed = swallowed || r.Swallows.Load()
+		if !swallowed {
+			oneWay := time.Duration(r.roundTrip.Load() / 2)
+			queue <- delayed{data: bytes.Clone(buffer[:n]), due: time.Now().Add(oneWay)}
+		}
 	}
 }
