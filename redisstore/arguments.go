@@ -23,7 +23,7 @@ const (
 	_ = uint(8000 - 5*fleet.MaxRequestEntries)
 )
 
-// arguments gathers those of the script. step.lua documents them.
+// arguments gathers those of the script. arguments.lua documents them.
 type arguments struct {
 	entries []scriptEntry
 	keys    []scriptKey
@@ -125,7 +125,7 @@ func (a *arguments) add(entries []fleet.Entry, c *config) {
 	}
 }
 
-// cost is an entry's cost, or the mark of step.lua for a peek that only observes.
+// cost is an entry's cost, or the mark of arguments.lua for a peek that only observes.
 func cost(e *fleet.Entry) int64 {
 	const observe = -1
 	if e.Observes {

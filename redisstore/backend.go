@@ -3,7 +3,6 @@ package redisstore
 import (
 	"context"
 	"errors"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -11,8 +10,6 @@ import (
 
 	"github.com/weir-go/weir/internal/fleet"
 )
-
-var nodesScript = sync.OnceValue(func() *redis.Script { return redis.NewScript(luaSource("nodes")) })
 
 // backend is the [fleet.Backend] of Redis.
 type backend struct {

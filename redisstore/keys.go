@@ -17,7 +17,7 @@ type keyRole uint8
 
 const (
 	stateKey   keyRole = iota // namespace:{digest}identity
-	historyKey                // namespace:history:{digest}identity; see amend.lua
+	historyKey                // namespace:history:{digest}identity; see history.lua
 	anchorKey                 // namespace:{digest}, which holds nothing; see behindProxy
 )
 

@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -33,8 +32,6 @@ const (
 
 // recheckLayoutEvery bounds how long a proxy can have gained shards unnoticed.
 const recheckLayoutEvery = 10 * time.Second
-
-var layoutScript = sync.OnceValue(func() *redis.Script { return redis.NewScript(luaSource("layout")) })
 
 // Connect implements [fleet.Backend].
 func (b *backend) Connect(ctx context.Context) error {

@@ -3,37 +3,58 @@ package redisstore
 import (
 	"embed"
 	"regexp"
-	"strings"
+	"sync"
+
+	"github.com/redis/go-redis/v9"
 )
 
 //go:embed lua
 var luaFiles embed.FS
 
-// luaSource joins files into a script.
-func luaSource(names ...string) (source string) {
-	for _, name := range names {
-		text, _ := luaFiles.ReadFile("lua/" + name + ".lua")
-		source += string(text)
-	}
-	return inlineConstants(source)
-}
-
+// The scripts are made on first use, so that a program which opens no store does not pay.
 var (
-	luaConstants = regexp.MustCompile(`(?m)^ *local ([A-Z_, ]+) = (.*)$`)
-	luaName      = regexp.MustCompile(`\b[A-Z_]+\b`)
+	decideSource = sync.OnceValue(func() string { return luaSource("main") })
+	decideHash   = sync.OnceValue(func() string { return redis.NewScript(decideSource()).Hash() })
+	nodesScript  = sync.OnceValue(func() *redis.Script { return redis.NewScript(luaSource("nodes")) })
+	layoutScript = sync.OnceValue(func() *redis.Script { return redis.NewScript(luaSource("layout")) })
 )
 
-// inlineConstants puts values in the place of locals named in capitals. Redis's Lua
-// has no constants: each run would allocate them, and each use would load one.
+var (
+	luaInclude  = regexp.MustCompile(`(?m)^ *--include (\w+)$`)
+	luaConstant = regexp.MustCompile(`(?m)^ *local ([A-Z_]+) = (.+?)(?: -- .*)?$`)
+	luaName     = regexp.MustCompile(`\b[A-Z_]+\b`)
+)
+
+// luaSource is the script that starts in the named file of the folder lua.
+func luaSource(name string) string { return inlineConstants(readLua(name)) }
+
+// readLua returns a file, with the text of each file that it includes in place of that line.
+func readLua(name string) string {
+	text, err := luaFiles.ReadFile("lua/" + name + ".lua")
+	if err != nil {
+		panic(err) // the files are embedded, so only a misspelt name can fail
+	}
+	return luaInclude.ReplaceAllStringFunc(string(text), func(line string) string {
+		return readLua(luaInclude.FindStringSubmatch(line)[1])
+	})
+}
+
+// inlineConstants puts values in the place of locals named in capitals. Redis's Lua has no
+// constants: each run would allocate them, and each use would load one.
+//
+// It knows nothing of scopes or strings. A constant therefore needs a name of its own in the
+// whole script, and not that of a Redis command.
 func inlineConstants(source string) string {
 	values := map[string]string{}
-	for _, declaration := range luaConstants.FindAllStringSubmatch(source, -1) {
-		texts := strings.Split(declaration[2], ", ")
-		for i, name := range strings.Split(declaration[1], ", ") {
-			values[name] = "(" + texts[i] + ")"
+	for _, declaration := range luaConstant.FindAllStringSubmatch(source, -1) {
+		name := declaration[1]
+		if values[name] != "" {
+			panic("redisstore: the Lua declares " + name + " twice")
 		}
+		values[name] = "(" + declaration[2] + ")"
 	}
-	return luaName.ReplaceAllStringFunc(luaConstants.ReplaceAllString(source, ""), func(name string) string {
+	source = luaConstant.ReplaceAllString(source, "")
+	return luaName.ReplaceAllStringFunc(source, func(name string) string {
 		if value, ok := values[name]; ok {
 			return value
 		}

@@ -16,14 +16,6 @@ import (
 	"github.com/weir-go/weir/internal/fleet"
 )
 
-// These are made on first use, so that a program which opens no store does not pay.
-var (
-	decideSource = sync.OnceValue(func() string {
-		return luaSource("prelude", "bucket", "window", "counter", "refunds", "log", "step", "amend", "decide")
-	})
-	decideHash = sync.OnceValue(func() string { return redis.NewScript(decideSource()).Hash() })
-)
-
 // The negative waits of prelude.lua.
 const (
 	codeNever   = -1

@@ -1,35 +1,39 @@
--- A bucket owes whole tokens and a part of one, in 1/period, and repays them at a rate:
--- format, seen, whole, part, rate. A caller's step under another count keeps the debt and
--- changes the rate, whatever its verdict.
+-- A bucket owes whole tokens and a part of one, in 1/period, and repays them at a rate. Its
+-- state is: format, seen, whole, part, rate. A caller's step under another count keeps the
+-- debt and changes the rate, whatever its verdict.
 --
 -- A bucket whose rate has been lowered has format 2, which adds the last time of that.
 -- A node's figure from before then may have been repaid faster than the node can know.
-kinds[1] = function()
-  local SLOWED_AT = 34
+kinds[BUCKET] = function(count, period, capacity, _, isQueue)
+  local BUCKET_BYTES = 33
 
-  -- encode returns the state that follows another, at time t.
-  local function encode(state, t, whole, part, rate, rateBefore)
+  -- encode returns the state that follows another.
+  local function encode(state, now, whole, part, rate, rateBefore)
     if rate < rateBefore then
-      return pack('<Bddddd', LONGER_FORMAT, t, whole, part, rate, t)
-    elseif state and byte(state) == LONGER_FORMAT then
-      return pack('<Bddddd', LONGER_FORMAT, t, whole, part, rate, (read('<d', state, SLOWED_AT)))
+      return pack('<Bddddd', LONGER_FORMAT, now, whole, part, rate, now)
     end
-    return pack('<Bdddd', FORMAT, t, whole, part, rate)
+    if state and byte(state) == LONGER_FORMAT then
+      local slowedAt = read('<d', state, BUCKET_BYTES + 1)
+      return pack('<Bddddd', LONGER_FORMAT, now, whole, part, rate, slowedAt)
+    end
+    return pack('<Bdddd', FORMAT, now, whole, part, rate)
   end
 
-  local function debt(state, l, now)
+  -- debt returns the time to use, the whole and the part that are owed then, and the rate.
+  local function debt(state, now)
     if not state then
-      return now, 0, 0, l.count
+      return now, 0, 0, count
     end
     local _, seen, whole, part, rate = read('<Bdddd', state)
     if now <= seen then
       return seen, whole, part, rate
     end
-    local period = l.period
-    local q, r = muldiv(now - seen, rate, period)
-    whole, part = whole - q, part - r
+    local repaidWhole, repaidPart = muldiv(now - seen, rate, period)
+    whole = whole - repaidWhole
+    part = part - repaidPart
     if part < 0 then
-      whole, part = whole - 1, part + period
+      whole = whole - 1
+      part = part + period
     end
     if whole < 0 then
       return now, 0, 0, rate
@@ -37,105 +41,146 @@ kinds[1] = function()
     return now, whole, part, rate
   end
 
-  local function repaid(whole, part, period, rate)
-    local q, r = 0, whole * period
-    if r > 8e15 then
-      q, r = muldiv(whole, period, rate)
+  -- timeToRepay is rounded up.
+  local function timeToRepay(whole, part, rate)
+    local time = 0
+    local rest = whole * period
+    if rest > 8e15 then
+      time, rest = muldiv(whole, period, rate)
     end
-    r = r + part + rate - 1
-    return q + (r - r % rate) / rate
+    rest = rest + part + rate - 1
+    return time + (rest - rest % rate) / rate
   end
 
-  local function step(state, l, now, cost, mode, least, keepsRate)
-    local count, period, capacity = l.count, l.period, l.capacity
+  local function step(state, time, cost, mode, least, keepsRate)
     if count == 0 then
-      return now, NEVER, capacity, 0, 0, nil, 0
+      return nil, 0, time, NEVER, capacity, 0, 0
     end
-    local t, whole, part, rateBefore = debt(state, l, now)
-    local begun = part > 0 and 1 or 0
-    if whole + begun < least then
-      return t, BEHIND, 0, 0, 0, nil, 0
+    local now, whole, part, rateBefore = debt(state, time)
+    local used = whole
+    if part > 0 then
+      used = whole + 1
     end
-    local rate, rerated = count, nil
-    if rateBefore ~= count and whole + part > 0 then
+    if used < least then
+      return nil, 0, now, BEHIND, 0, 0, 0
+    end
+
+    local rate = count
+    local changes = false
+    if rateBefore ~= count and used > 0 then
       if keepsRate then
         rate = rateBefore
       else
-        rerated = encode(state, t, whole, part, rate, rateBefore)
+        changes = true
       end
     end
-    local fits = whole + begun + cost <= capacity
-    local retry, refill, delay, written = 0, 0, 0, nil
-    if fits and l.queue then
-      delay = repaid(whole, part, period, rate)
+
+    local fits = used + cost <= capacity
+    local delay = 0
+    if fits and isQueue then
+      delay = timeToRepay(whole, part, rate)
     end
-    if mode == FORCE or fits and mode == TAKE then
-      whole, cost = whole + cost, 0
+    if mode == FORCE or (mode == TAKE and fits) then
+      changes = true
+      whole = whole + cost
+      used = used + cost
+      cost = 0 -- What is left to wait for is the overdraft, if any.
       if whole >= MAX_USED then
-        whole, part, begun = MAX_USED, 0, 0
+        whole = MAX_USED
+        part = 0
+        used = MAX_USED
       end
-      written = encode(state, t, whole, part, rate, rateBefore)
     end
-    local remaining = capacity - whole - begun
-    if remaining < 0 then
-      refill = repaid(whole + 1 - capacity, part, period, rate)
-    elseif remaining < capacity then
-      refill = (part > 0 and part or period) + rate - 1
+
+    local refill = 0
+    if used > capacity then
+      refill = timeToRepay(whole + 1 - capacity, part, rate)
+    elseif used > 0 then
+      local nextToken = period
+      if part > 0 then
+        nextToken = part
+      end
+      refill = nextToken + rate - 1
       refill = (refill - refill % rate) / rate
     end
+    local retry = 0
     if cost > capacity then
       retry = NEVER
     elseif not fits then
-      retry = repaid(whole + cost - capacity, part, period, rate)
+      retry = timeToRepay(whole + cost - capacity, part, rate)
     end
-    return t, retry, remaining, refill, delay, written, t + repaid(whole, part, period, rate), rerated
+    local changed
+    if changes then
+      changed = encode(state, now, whole, part, rate, rateBefore)
+    end
+    return changed, now + timeToRepay(whole, part, rate), now, retry, capacity - used, refill, delay
   end
 
   local function amenders()
-    local function refund(state, l, now, amount, at, remaining, refill)
-      local t, whole, part, rate = debt(state, l, now)
-      local period = l.period
-      -- What is left now of the debt just after that decision.
-      local stood, stoodPart = muldiv(math.abs(at + refill - t), rate, period)
-      if at + refill < t then
-        stood, stoodPart = -stood - 1, period - stoodPart
+    -- stillOwed is what is left now of the debt that the bucket had just after a decision.
+    -- It is negative once that is repaid. The verdict tells that debt: one token returned
+    -- at refillAt, and the others that were in use were still owed then.
+    local function stillOwed(now, rate, refillAt, remaining)
+      local whole, part = muldiv(math.abs(refillAt - now), rate, period)
+      if refillAt < now then
+        whole = -whole - 1
+        part = period - part
       end
-      stood = stood + math.max(l.capacity - remaining - 1, 0)
-      if stoodPart == period then
-        stood, stoodPart = stood + 1, 0
+      whole = whole + math.max(capacity - remaining - 1, 0)
+      if part == period then
+        return whole + 1, 0
       end
-      if whole + part == 0 or stood < 0 or l.queue and (stood < whole or stood == whole and stoodPart < part) then
+      return whole, part
+    end
+
+    -- A refund gives back no more than is still owed from its decision. If that left a debt
+    -- of 10 and 7 have been repaid since, a refund of 5 gives back 3.
+    local function refund(state, amount, at, remaining, refill)
+      local now, whole, part, rate = debt(state, clock)
+      local backWhole, backPart = stillOwed(now, rate, at + refill, remaining)
+      if whole + part == 0 or backWhole < 0 then
         return
       end
-      if amount <= stood then
-        stood, stoodPart = amount, 0
+      -- A queue gives back only its tail, as later requests have been told their delays.
+      local hasLaterDebt = backWhole < whole or (backWhole == whole and backPart < part)
+      if isQueue and hasLaterDebt then
+        return
       end
-      whole, part = whole - stood, part - stoodPart
+      if amount <= backWhole then
+        backWhole = amount
+        backPart = 0
+      end
+      whole = whole - backWhole
+      part = part - backPart
       if part < 0 then
-        whole, part = whole - 1, part + period
+        whole = whole - 1
+        part = part + period
       end
       if whole < 0 then
-        whole, part = 0, 0
+        whole = 0
+        part = 0
       end
-      return encode(state, t, whole, part, rate, rate), t + repaid(whole, part, period, rate)
+      return encode(state, now, whole, part, rate, rate), now + timeToRepay(whole, part, rate)
     end
 
-    local function report(state, l, now, cost, at)
-      -- Later changes hide what the bucket held then. After this long, all of it is
-      -- repaid; but a report that is merely on its way counts, however fast the bucket.
-      if now - at < math.max(repaid(math.max(l.capacity, cost), 0, l.period, l.count), 1e6) then
-        return select(6, step(state, l, at, cost, FORCE, 0, true))
+    -- Later changes hide what the bucket held at the report's time, so the cost counts until
+    -- even a full debt would be repaid. It counts for a second at least, so that a report
+    -- which is merely on its way is not lost, however fast the bucket.
+    local function report(state, cost, at)
+      local countsFor = math.max(timeToRepay(math.max(capacity, cost), 0, count), 1e6)
+      if clock - at < countsFor then
+        return step(state, at, cost, FORCE, 0, true)
       end
     end
 
-    local function ranFaster(state, l, since)
+    local function ranFaster(state, since)
       local format, _, _, _, rate = read('<Bdddd', state)
-      local slowedSince = format == LONGER_FORMAT and read('<d', state, SLOWED_AT) > since
-      return slowedSince or rate > l.count
+      local slowedSince = format == LONGER_FORMAT and read('<d', state, BUCKET_BYTES + 1) > since
+      return slowedSince or rate > count
     end
 
-    return refund, report, ranFaster
+    return { refund = refund, report = report, ranFaster = ranFaster }
   end
 
-  return step, amenders, 33
+  return { count = count, period = period, capacity = capacity, step = step, amenders = amenders, size = BUCKET_BYTES }
 end

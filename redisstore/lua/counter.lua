@@ -1,75 +1,98 @@
--- A sliding counter: format, seen, previous, current. The current window is the
--- one that holds the time seen.
-kinds[3] = function()
-  local function windows(state, period, now)
-    local _, seen, previous, current = nil, 0, 0, 0
-    if state then
-      _, seen, previous, current = read('<Bddd', state)
+-- The state of a sliding counter is: format, seen, previous, current. The current window is
+-- the one that holds the time seen.
+--
+-- What is in use is current, plus previous times the part of the current window that is
+-- left, rounded up. With 40 in the previous minute and 5 in this one, 35 are in use after 15 s.
+kinds[COUNTER] = function(count, period, capacity)
+  local COUNTER_BYTES = 25
+
+  -- windows returns the time to use, the end of its window, and the two costs as of then.
+  local function windows(state, now)
+    if not state then
+      return now, now - now % period + period, 0, 0
     end
+    local _, seen, previous, current = read('<Bddd', state)
     if now < seen then
       now = seen
     end
     local start = now - now % period
-    if seen < start then
-      previous, current = seen >= start - period and current or 0, 0
+    if seen >= start then
+      return now, start + period, previous, current
     end
-    return now, start + period, previous, current
+    if seen >= start - period then
+      return now, start + period, current, 0
+    end
+    return now, start + period, 0, 0
   end
 
-  local function wait(l, left, previous, current, cost)
-    local room = l.capacity - current - cost
-    if room < 0 then
-      left, previous, room = left + l.period, current, l.capacity - cost
+  -- wait is how long it takes until a cost fits, given the time left in the current window.
+  local function wait(left, previous, current, cost)
+    local room = capacity - current - cost
+    if room >= 0 then
+      return left - muldiv(room, period, previous)
     end
-    return left - muldiv(room, l.period, previous)
+    -- The cost must wait for the next window, in which current is the previous cost.
+    return left + period - muldiv(capacity - cost, period, current)
   end
 
-  local function step(state, l, now, cost, mode, least)
-    local capacity, period = l.capacity, l.period
-    local t, ending, previous, current = windows(state, period, now)
-    local carried, part = muldiv(previous, ending - t, period)
+  local function step(state, time, cost, mode, least)
+    local now, ending, previous, current = windows(state, time)
+    local carried, part = muldiv(previous, ending - now, period)
     if part > 0 then
       carried = carried + 1
     end
     if carried + current < least then
-      return t, BEHIND, 0, 0, 0, nil, 0
+      return nil, 0, now, BEHIND, 0, 0, 0
     end
-    local retry, refill, written = 0, 0, nil
-    if mode == FORCE or mode == TAKE and carried + current + cost <= capacity then
-      current, cost = current + cost < MAX_USED and current + cost or MAX_USED, 0
-      written = pack('<Bddd', FORMAT, t, previous, current)
+
+    local changed
+    if mode == FORCE or (mode == TAKE and carried + current + cost <= capacity) then
+      current = current + cost
+      if current > MAX_USED then
+        current = MAX_USED
+      end
+      cost = 0 -- What is left to wait for is the overdraft, if any.
+      changed = pack('<Bddd', FORMAT, now, previous, current)
     end
+
     local remaining = capacity - carried - current
+    local refill = 0
     if remaining < capacity and capacity > 0 then
-      refill = wait(l, ending - t, previous, current, remaining > 0 and remaining + 1 or 1)
+      local nextCost = 1
+      if remaining > 0 then
+        nextCost = remaining + 1
+      end
+      refill = wait(ending - now, previous, current, nextCost)
     end
+    local retry = 0
     if cost > capacity then
       retry = NEVER
-    elseif carried + current + cost > capacity then
-      retry = wait(l, ending - t, previous, current, cost)
+    elseif cost > remaining then
+      retry = wait(ending - now, previous, current, cost)
     end
-    return t, retry, remaining, refill, current, written, ending + period
+    return changed, ending + period, now, retry, remaining, refill, current
   end
 
   local function amenders()
-    local function report(state, l, now, cost, at)
-      local t, ending, previous, current = windows(state, l.period, now)
-      if at >= ending - l.period then
-        current = math.min(math.max(current + cost, 0), MAX_USED)
-      elseif at >= ending - 2 * l.period then
-        previous = math.min(math.max(previous + cost, 0), MAX_USED)
-      else
+    local function report(state, cost, at)
+      local now, ending, previous, current = windows(state, clock)
+      if at < ending - 2 * period then
         return
       end
-      return pack('<Bddd', FORMAT, t, previous, current), ending + l.period
+      if at >= ending - period then
+        current = math.min(math.max(current + cost, 0), MAX_USED)
+      else
+        previous = math.min(math.max(previous + cost, 0), MAX_USED)
+      end
+      return pack('<Bddd', FORMAT, now, previous, current), ending + period
     end
 
-    local function refund(state, l, now, amount, at)
-      return report(state, l, now, -amount, at)
+    local function refund(state, amount, at)
+      return report(state, -amount, at)
     end
 
-    return refund, report
+    return { refund = refund, report = report }
   end
 
-  return step, amenders, 25
+  return { count = count, period = period, capacity = capacity, step = step, amenders = amenders, size = COUNTER_BYTES }
 end

@@ -1,29 +1,46 @@
-#!lua
--- The script is this file, one for each kind of state, step.lua, amend.lua and decide.lua.
+-- This file has the constants, the clock and the arithmetic that all others use.
 --
--- The kinds mirror package algorithm, in microseconds. Lua's numbers are exact up
--- to 2^53, which holds any time, period or cost, but not their products.
---
--- The line at the top makes Redis refuse the whole script on a replica or when it
--- is out of memory, instead of failing at the first write.
---
--- A local in capitals is a constant, which lua.go inlines. Its line has no comment.
+-- Times are in microseconds. Lua's numbers are exact up to 2^53, which holds any time,
+-- period or cost, but not their products.
 
-local call, pack, read, byte = redis.call, struct.pack, struct.unpack, string.byte
+local call = redis.call
+local pack = struct.pack
+local read = struct.unpack
+local byte = string.byte
 
-local TAKE, PEEK, FORCE, REFUND, RESET, REPORT, RESTORE, ENSURE = 0, 1, 2, 3, 4, 5, 6, 7
-local NEVER, FOREIGN, SKEWED, BEHIND, LOST = -1, -2, -3, -4, -5
+-- These are the operations of packages driver and fleet. The first three are steps, and
+-- also serve as the modes of a step. The others are amendments.
+local TAKE = 0
+local PEEK = 1
+local FORCE = 2
+local REFUND = 3
+local RESET = 4
+local REPORT = 5
+local RESTORE = 6
+local ENSURE = 7
+
+-- These codes take the place of a wait in an answer. reply.go has the same list.
+local NEVER = -1 -- The cost can never fit.
+local FOREIGN = -2 -- The key holds a value that Weir did not write.
+local SKEWED = -3 -- No calendar window that the node sent holds Redis's time.
+local BEHIND = -4 -- The state has less in use than the node knows of.
+local LOST = -5 -- A restore has found that Redis lost usage or a reset.
+
 local MAX_USED = 4e12
-local FORMAT, LONGER_FORMAT = 1, 2
+local FORMAT = 1
+local LONGER_FORMAT = 2
 
--- The instant of every decision in this script. Only tests pass one in.
-local clock, grace = tonumber(ARGV[4]), 60000
+-- clock is the instant of every decision in this script. Only tests pass one in. Their clock
+-- does not keep pace with Redis's, so their keys are kept for a minute longer.
+local clock = tonumber(ARGV[4])
+local extraMillis = 60000
 if not clock then
   local time = call('TIME')
-  clock, grace = time[1] * 1e6 + time[2], 0
+  clock = time[1] * 1e6 + time[2]
+  extraMillis = 0
 end
 
--- digits is a number as an argument. Redis would format it much more slowly.
+-- digits formats a number as an argument. Redis would format it much more slowly.
 local formatted = {}
 local function digits(n)
   local text = formatted[n]
@@ -34,53 +51,44 @@ local function digits(n)
   return text
 end
 
--- lifetime is until when to keep a key whose state expires then, as a time and as a
--- TTL. Its slack lets most writes leave the TTL alone, which halves their cost.
-local function lifetime(l, expiry)
-  local left = expiry - clock + l.period / 16
-  left = left < 0 and 0 or left > 7e15 and 7e15 or left
+-- lifetime returns until when to keep a key whose state has an expiry, as a time and as a
+-- TTL. It adds a sixteenth of the period and rounds up to a second. Most writes can then
+-- leave the TTL alone, which halves their cost.
+local function lifetime(period, expiry)
+  local LONGEST_LIFETIME = 7e15
+  local left = expiry - clock + period / 16
+  if left < 0 then
+    left = 0
+  elseif left > LONGEST_LIFETIME then
+    left = LONGEST_LIFETIME
+  end
   left = left - left % 1e6 + 1e6
-  return clock + left, digits(left / 1000 + 1 + grace)
+  return clock + left, digits(left / 1000 + 1 + extraMillis)
 end
 
--- muldiv returns the quotient and remainder of a * b / c, for c below 2^46. Past
--- 53 bits it multiplies by seven bits of b at a time.
+-- muldiv returns the quotient and remainder of a * b / c, for c below 2^46. Past 53 bits
+-- it multiplies by seven bits of b at a time.
 local function muldiv(a, b, c)
   local product = a * b
   if product < 9e15 then
-    local r = product % c
-    return (product - r) / c, r
+    local remainder = product % c
+    return (product - remainder) / c, remainder
   end
   local small = a % c
-  local whole, q, r, place = (a - small) / c * b, 0, 0, 1
+  local whole = (a - small) / c * b
+  local place = 1
   while place * 128 <= b do
     place = place * 128
   end
+  local quotient = 0
+  local remainder = 0
   while place >= 1 do
     local rest = b % place
-    local sum = r * 128 + small * ((b - rest) / place)
-    r = sum % c
-    q, b, place = q * 128 + (sum - r) / c, rest, place / 128
+    local sum = remainder * 128 + small * ((b - rest) / place)
+    remainder = sum % c
+    quotient = quotient * 128 + (sum - remainder) / c
+    b = rest
+    place = place / 128
   end
-  return whole + q, r
+  return whole + quotient, remainder
 end
-
--- A kind is a function, so that a script pays only for the kinds that it uses. It
--- returns step, amenders, and either the size of its state or nil, load and save.
--- Given a state, or false for none:
---
---   step(state, limit, now, cost, mode, least, keepsRate) returns the time that it used, the
---     verdict (retry, remaining, refill, detail), the state if it recorded, and its expiry.
---     A bucket takes on the limit's rate unless keepsRate is set, and if that changes it,
---     also returns the state that it has without the cost.
---     remaining is negative in an overdraft. detail is a queue's delay, the cost in a
---     counter's current window, or the expiry of a log's oldest entry. If less than
---     least is in use, it records nothing, and retry is BEHIND. For a log, a negative
---     least is the expiry of an entry that must be there.
---   amenders() returns refund(state, limit, now, amount, at, remaining, refill) and
---     report(state, limit, now, cost, at). They return the state and its expiry, if changed.
---     A bucket also returns ranFaster(state, limit, since), which says whether it has been
---     repaid faster than the limit's rate at any time since then.
---
--- A state holds the time of its last change, from which time never runs backwards.
-local kinds = { false, false, false, false }
