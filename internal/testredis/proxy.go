@@ -4,9 +4,7 @@ import (
 	"bufio"
 	"context"
 	"errors"
-	"fmt"
 	"hash/crc32"
-	"io"
 	"net"
 	"strconv"
 	"strings"
@@ -60,8 +58,8 @@ func (p *Proxy) answer(conn net.Conn) {
 		if name == "hello" && p.DropsHello.Load() {
 			return
 		}
-		writeReply(out, p.run(name, words))
-		if in.Buffered() > 0 { // the replies to a pipeline go out together
+		_, _ = out.WriteString(string(p.run(name, words))) // Flush reports a failure
+		if in.Buffered() > 0 {                             // the replies to a pipeline go out together
 			continue
 		}
 		if err := out.Flush(); err != nil {
@@ -71,36 +69,36 @@ func (p *Proxy) answer(conn net.Conn) {
 }
 
 // run returns the reply, which may be an error.
-func (p *Proxy) run(name string, words []string) any {
+func (p *Proxy) run(name string, words []string) reply {
 	switch name {
 	case "ping":
-		return status("PONG")
+		return pongReply
 	case "mget":
-		var values []any
+		var values []reply
 		for _, key := range words[1:] {
 			values = append(values, p.forward(key, "get", key))
 		}
-		return values
+		return arrayReply(values)
 	case "zrem":
 		return p.forward(words[1], words...)
 	case "eval", "evalsha":
 		return p.runScript(words)
 	}
-	return fmt.Errorf("ERR unknown command '%s'", name)
+	return errorReply("ERR unknown command '" + name + "'")
 }
 
-func (p *Proxy) runScript(words []string) any {
+func (p *Proxy) runScript(words []string) reply {
 	if text := p.ScriptError.Load(); text != nil {
-		return errors.New(*text)
+		return errorReply(*text)
 	}
 	count, _ := strconv.Atoi(words[2])
 	if count == 0 {
-		return errors.New("ERR Lua scripts without any input keys are not supported")
+		return errorReply("ERR Lua scripts without any input keys are not supported")
 	}
 	keys := words[3 : 3+count]
 	for _, key := range keys {
 		if p.Strict.Load() && hashTag(key) != hashTag(keys[0]) {
-			return errors.New("ERR CROSSSLOT Keys in request don't hash to the same slot")
+			return errorReply("ERR CROSSSLOT Keys in request don't hash to the same slot")
 		}
 	}
 	return p.forward(keys[0], words...)
@@ -114,62 +112,20 @@ func hashTag(key string) string {
 	return key
 }
 
-func (p *Proxy) forward(key string, words ...string) any {
+func (p *Proxy) forward(key string, words ...string) reply {
 	if p.Strict.Load() {
 		key = hashTag(key)
 	}
 	shard := p.shards[int(crc32.ChecksumIEEE([]byte(key)))%len(p.shards)]
-	reply, err := shard.Do(context.Background(), asArguments(words)...).Result()
+	value, err := shard.Do(context.Background(), asArguments(words)...).Result()
 	_, fromRedis := errors.AsType[redis.Error](err)
 	switch {
 	case errors.Is(err, redis.Nil):
-		return nil
+		return nilReply
 	case fromRedis:
-		return err
+		return errorReply(err.Error())
 	case err != nil:
-		return errors.New("upstream failure")
+		return errorReply("upstream failure")
 	}
-	return reply
-}
-
-func readCommand(in *bufio.Reader) ([]string, error) {
-	var count int
-	if _, err := fmt.Fscanf(in, "*%d\r\n", &count); err != nil {
-		return nil, err
-	}
-	words := make([]string, count)
-	for i := range words {
-		var size int
-		if _, err := fmt.Fscanf(in, "$%d\r\n", &size); err != nil {
-			return nil, err
-		}
-		word := make([]byte, size+len("\r\n"))
-		if _, err := io.ReadFull(in, word); err != nil {
-			return nil, err
-		}
-		words[i] = string(word[:size])
-	}
-	return words, nil
-}
-
-type status string
-
-func writeReply(out io.Writer, reply any) {
-	switch reply := reply.(type) {
-	case nil:
-		fmt.Fprint(out, "$-1\r\n")
-	case error:
-		fmt.Fprintf(out, "-%v\r\n", reply)
-	case status:
-		fmt.Fprintf(out, "+%s\r\n", reply)
-	case int64:
-		fmt.Fprintf(out, ":%d\r\n", reply)
-	case string:
-		fmt.Fprintf(out, "$%d\r\n%s\r\n", len(reply), reply)
-	case []any:
-		fmt.Fprintf(out, "*%d\r\n", len(reply))
-		for _, element := range reply {
-			writeReply(out, element)
-		}
-	}
+	return encodeReply(value)
 }
