@@ -13,11 +13,14 @@ import (
 )
 
 const (
-	// The parts of an entry's head, after its op.
-	followingShift, groupShift, mixedRequest = 3, 16, 1 << 31
+	// These are the parts of an entry's head, after its op.
+	followingShift = 3
+	groupShift     = 16
+	mixedRequest   = 1 << 31
 
-	// headerBytes are the number of keys read whole and the deadline, before the limits.
-	headerBytes = 2 + 8
+	// The header has the number of keys read whole and the deadline, before the limits.
+	deadlineOffset = 2
+	headerBytes    = deadlineOffset + 8
 
 	// A script holds five numbers for each entry on Lua's stack, which has room for 8,000.
 	_ = uint(8000 - 5*fleet.MaxRequestEntries)
@@ -25,16 +28,18 @@ const (
 
 // arguments gathers those of the script. arguments.lua documents them.
 type arguments struct {
-	entries []scriptEntry
-	keys    []scriptKey
-	byKey   map[redisKey]uint16 // into keys
-	plain   uint16              // keys that are not logs
-	limits  []driver.Limit      // few, in practice
+	entries   []scriptEntry
+	keys      []scriptKey
+	byKey     map[redisKey]uint16 // into keys
+	wholeKeys uint16              // keys that are not logs
+	limits    []driver.Limit      // few, in practice
 
 	lastMeter *driver.Meter // most entries have the meter of the one before
 	lastLimit uint16
 
-	header, extras, packed []byte
+	header     []byte // ARGV[1]
+	packed     []byte // ARGV[2]
+	amendments []byte // ARGV[3]
 }
 
 type scriptEntry struct {
@@ -47,7 +52,7 @@ type scriptKey struct {
 	redisKey
 	isLog     bool
 	rank      uint16 // among the logs, or among the others
-	lastEntry int
+	lastEntry int    // the index of the last entry that uses it, or -1
 }
 
 func (a *arguments) reset() {
@@ -60,7 +65,7 @@ func (a *arguments) reset() {
 	}
 	*a = arguments{
 		entries: a.entries[:0], keys: a.keys[:0], byKey: a.byKey, limits: a.limits[:0],
-		header: a.header[:headerBytes], extras: a.extras[:0], packed: a.packed,
+		header: a.header[:headerBytes], amendments: a.amendments[:0], packed: a.packed,
 	}
 }
 
@@ -75,19 +80,22 @@ func micros(d time.Duration) int64 { return roundup.Micros(d) }
 
 func unixMicros(t int64) int64 { return t / int64(time.Microsecond) }
 
+// isLog reports whether an entry's state is read in ranges, and not whole.
+func isLog(e *fleet.Entry) bool { return e.Meter.Params().Kind == algorithm.KindLog }
+
 // key finds a key's number, or adds it.
 func (a *arguments) key(key redisKey, isLog bool) uint16 {
 	if i, found := a.byKey[key]; found {
 		return i
 	}
 	i := uint16(len(a.keys))
-	rank := i - a.plain
+	rank := i - a.wholeKeys
 	if !isLog {
-		rank = a.plain
-		a.plain++
+		rank = a.wholeKeys
+		a.wholeKeys++
 	}
 	a.byKey[key] = i
-	a.keys = append(a.keys, scriptKey{key, isLog, rank, -1})
+	a.keys = append(a.keys, scriptKey{redisKey: key, isLog: isLog, rank: rank, lastEntry: -1})
 	return i
 }
 
@@ -95,7 +103,7 @@ func (a *arguments) key(key redisKey, isLog bool) uint16 {
 func (a *arguments) place(key uint16) uint16 {
 	k := &a.keys[key]
 	if k.isLog {
-		return a.plain + k.rank + 1
+		return a.wholeKeys + k.rank + 1
 	}
 	return k.rank + 1
 }
@@ -106,7 +114,7 @@ func (a *arguments) add(entries []fleet.Entry, c *config) {
 	mixed := false
 	for i := range entries {
 		e := &entries[i]
-		key := a.key(redisKey{state: e.State}, e.Meter.Params().Kind == algorithm.KindLog)
+		key := a.key(redisKey{state: e.State}, isLog(e))
 		head := uint32(e.Op)
 		if len(entries) > 1 {
 			head |= uint32(len(entries)-1-i)<<followingShift | uint32(e.Group)<<groupShift
@@ -114,8 +122,9 @@ func (a *arguments) add(entries []fleet.Entry, c *config) {
 			mixed = mixed || e.Op != driver.OpTake || e.Group != 0 || repeatsKey
 		}
 		a.keys[key].lastEntry = first + i
-		a.entries = append(a.entries, scriptEntry{head, key, a.limit(e.Meter, c), cost(e), least(e)})
-		if e.Op > driver.OpCharge {
+		limit := a.limit(e.Meter, c)
+		a.entries = append(a.entries, scriptEntry{head: head, key: key, limit: limit, cost: cost(e), least: least(e)})
+		if e.Amends() {
 			mixed = true
 			a.addAmendment(e)
 		}
@@ -134,9 +143,10 @@ func cost(e *fleet.Entry) int64 {
 	return e.Cost
 }
 
-// least is the number that a step checks its state against.
+// least is the number that a step checks its state against. Where it stands for the newest
+// entry of a log, it is that entry's expiry, made negative.
 func least(e *fleet.Entry) int64 {
-	isNewestEntry := e.Least == 1 && e.Meter.Params().Kind == algorithm.KindLog && e.Op < fleet.OpReport
+	isNewestEntry := e.Least == 1 && isLog(e) && e.HasResults()
 	if isNewestEntry {
 		return -unixMicros(e.Known.Until)
 	}
@@ -146,11 +156,12 @@ func least(e *fleet.Entry) int64 {
 // addAmendment appends the numbers that amend.lua takes.
 func (a *arguments) addAmendment(e *fleet.Entry) {
 	var history int64
-	if e.Op != fleet.OpReport {
-		history = int64(a.place(a.key(redisKey{e.State, historyKey}, false)))
+	if e.UsesHistory() {
+		key := a.key(redisKey{state: e.State, role: historyKey}, false)
+		history = int64(a.place(key))
 	}
-	if e.Op == fleet.OpRestore || e.Op == fleet.OpEnsure {
-		a.extras = appendNumbers(a.extras, history, unixMicros(e.Known.At), unixMicros(e.Known.Until), unixMicros(e.ResetAt), 0)
+	if e.Raises() {
+		a.amendments = appendNumbers(a.amendments, history, unixMicros(e.Known.At), unixMicros(e.Known.Until), unixMicros(e.ResetAt), 0)
 		return
 	}
 	at := e.Earlier.Time
@@ -158,13 +169,13 @@ func (a *arguments) addAmendment(e *fleet.Entry) {
 		at = p.WindowEnd(at)
 	}
 	remaining := e.Earlier.Remaining
-	if e.Meter.Params().Kind == algorithm.KindLog { // it has no use for that number, but for another
+	if isLog(e) { // a log has no use for that number, and takes WasReported in its place
 		remaining = 0
 		if e.WasReported {
 			remaining = 1
 		}
 	}
-	a.extras = appendNumbers(a.extras, history, unixMicros(at), remaining, micros(e.Earlier.RefillAfter), unixMicros(e.Earlier.Time))
+	a.amendments = appendNumbers(a.amendments, history, unixMicros(at), remaining, micros(e.Earlier.RefillAfter), unixMicros(e.Earlier.Time))
 }
 
 // limit finds a limit's number, or adds it.
@@ -208,52 +219,4 @@ func calendarEnds(p *algorithm.Params, c *config) (ends []int64) {
 			return ends
 		}
 	}
-}
-
-// forEval returns the arguments of EVAL, with the first two left to fill in.
-func (a *arguments) forEval(batch *fleet.Batch, c *config) []any {
-	const before = 3 // the command, the script and the number of keys
-	args := make([]any, before+len(a.keys), before+len(a.keys)+4)
-	args[before-1] = len(a.keys)
-
-	// All names are cut from one string. As pointers into one slice, they become
-	// arguments without an allocation for each.
-	a.packed = a.packed[:0]
-	ends := make([]int, 0, 256)
-	for i := range a.keys {
-		a.packed = a.keys[i].appendName(a.packed, c.namespace)
-		ends = append(ends, len(a.packed))
-	}
-	joined, names, start := string(a.packed), make([]string, len(ends)), 0
-	for i, end := range ends {
-		names[i] = joined[start:end]
-		args[before-1+a.place(uint16(i))] = &names[i]
-		start = end
-	}
-
-	a.packed = append(a.packed[:0], 0)
-	for _, e := range a.entries {
-		a.packed = binary.LittleEndian.AppendUint32(a.packed, e.head)
-		a.packed = binary.LittleEndian.AppendUint16(a.packed, a.place(e.key))
-		a.packed = binary.LittleEndian.AppendUint16(a.packed, e.limit)
-		a.packed = appendNumbers(a.packed, e.cost, e.least)
-	}
-	binary.LittleEndian.PutUint16(a.header, a.plain)
-	args = append(args, departingHeader{a.header, batch}, a.packed, a.extras)
-	if c.now != nil {
-		args = append(args, c.now().UnixMicro())
-	}
-	return args
-}
-
-// departingHeader is ARGV[1]. go-redis encodes it as it writes the command, and so tells
-// the batch that it has a connection and is leaving.
-type departingHeader struct {
-	header []byte
-	batch  *fleet.Batch
-}
-
-func (h departingHeader) MarshalBinary() ([]byte, error) {
-	appendNumbers(h.header[:2], unixMicros(h.batch.Depart())) // in place
-	return h.header, nil
 }

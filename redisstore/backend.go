@@ -74,21 +74,21 @@ func (s server) Send(ctx context.Context, batch *fleet.Batch) {
 func (b *backend) nodesKey() string { return b.namespace + ":nodes" }
 
 // Announce implements [fleet.Backend].
-func (b *backend) Announce(ctx context.Context, node string, lifetime time.Duration) (fleet.Roll, error) {
+func (b *backend) Announce(ctx context.Context, node string, lifetime time.Duration) (fleet.NodeCount, error) {
 	l := b.link.Load()
 	reply, err := nodesScript().Run(ctx, l.control, []string{b.nodesKey()}, node, lifetime.Milliseconds()).Int64Slice()
 	if err != nil {
-		return fleet.Roll{}, classify(err)
+		return fleet.NodeCount{}, classify(err)
 	}
-	roll := fleet.Roll{Nodes: int(reply[0]), IsNew: reply[1] == 1, Server: b.only}
+	count := fleet.NodeCount{Nodes: int(reply[0]), IsNew: reply[1] == 1, Server: b.only}
 	if l.cluster != nil {
 		primary, err := l.cluster.MasterForKey(ctx, b.nodesKey())
 		if err != nil {
-			return fleet.Roll{}, classify(err)
+			return fleet.NodeCount{}, classify(err)
 		}
-		roll.Server = server{b, primary}
+		count.Server = server{b, primary}
 	}
-	return roll, nil
+	return count, nil
 }
 
 // Withdraw implements [fleet.Backend].

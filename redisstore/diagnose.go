@@ -31,38 +31,65 @@ func (l *link) diagnose(ctx context.Context, outage error) error {
 	if l.endpoint.address == "" || isReply(cause.Cause) {
 		return outage
 	}
-	// Each look is short, as a server that is down takes all of it.
-	look := func(e endpoint, command string) error {
-		ctx, cancel := context.WithTimeout(ctx, l.patience/4)
-		defer cancel()
-		return e.ask(ctx, command)
+	// Each finding is made twice over, so that a server which has just come or gone is not blamed.
+	var fault error
+	err := l.try(ctx, l.endpoint, pingCommand)
+	switch {
+	case err == nil:
+		fault = l.diagnoseHello(ctx)
+	case isTLSAlert(err):
+		fault = classify(err)
+	default:
+		fault = l.diagnoseScheme(ctx)
 	}
-	own, other := l.endpoint, l.endpoint
+	if fault == nil {
+		return outage
+	}
+	return fault
+}
+
+// diagnoseHello is for a server that answers PING. It returns nil if it finds no fault.
+func (l *link) diagnoseHello(ctx context.Context) error {
+	helloErr := l.try(ctx, l.endpoint, helloCommand)
+	if helloErr == nil {
+		return nil
+	}
+	pingErr := l.try(ctx, l.endpoint, pingCommand)
+	stillAnswersPing := pingErr == nil
+	if !stillAnswersPing {
+		return nil
+	}
+	return errors.New("redisstore: the server answers PING but drops a connection that starts with HELLO, as twemproxy does; connect to Redis itself, or through a proxy that answers HELLO")
+}
+
+// diagnoseScheme is for a server that does not answer PING. It tries with TLS if the URL is
+// without, and the reverse. It returns nil if it finds no fault.
+func (l *link) diagnoseScheme(ctx context.Context) error {
+	other := l.endpoint
 	other.tls = nil
-	if own.tls == nil {
+	if l.endpoint.tls == nil {
 		other.tls = &tls.Config{InsecureSkipVerify: true} // it is sent nothing but PING
 	}
-
-	pinged := look(own, pingCommand)
-	if isTLSAlert(pinged) {
-		return classify(pinged)
+	otherErr := l.try(ctx, other, pingCommand)
+	speaksOtherScheme := otherErr == nil || isTLSAlert(otherErr)
+	if !speaksOtherScheme {
+		return nil
 	}
-	// Each finding is made twice over, so that a server which has just come or gone is not blamed.
-	if pinged == nil {
-		if look(own, helloCommand) != nil && look(own, pingCommand) == nil {
-			return errors.New("redisstore: the server answers PING but drops a connection that starts with HELLO, as twemproxy does; connect to Redis itself, or through a proxy that answers HELLO")
-		}
-		return outage
-	}
-	otherwise := look(other, pingCommand)
-	speaksOtherwise := otherwise == nil || isTLSAlert(otherwise)
-	if !speaksOtherwise || look(own, pingCommand) == nil {
-		return outage
-	}
-	if own.tls == nil {
+	ownErr := l.try(ctx, l.endpoint, pingCommand)
+	switch {
+	case ownErr == nil:
+		return nil
+	case l.endpoint.tls == nil:
 		return errors.New("redisstore: the server speaks TLS; start the URL with rediss://")
 	}
 	return errors.New("redisstore: the server does not speak TLS; start the URL with redis://")
+}
+
+// try is ask with a short timeout, as a server that is down takes all of it.
+func (l *link) try(ctx context.Context, e endpoint, command string) error {
+	ctx, cancel := context.WithTimeout(ctx, l.patience/4)
+	defer cancel()
+	return e.ask(ctx, command)
 }
 
 // ask sends one command on a new connection. It returns nil for any reply in Redis's

@@ -54,7 +54,8 @@ func classify(err error) error {
 	}
 	_, distrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	// Through Sentinel, a refusal arrives as text in another error.
-	switch text := err.Error(); {
+	text := err.Error()
+	switch {
 	case redis.IsAuthError(err) || strings.Contains(text, "WRONGPASS") || strings.Contains(text, "NOAUTH"):
 		return fmt.Errorf("redisstore: Redis refused the user or the password: %w", err)
 	case errors.Is(err, redis.Nil):

@@ -31,8 +31,8 @@ type onlyNode struct{ *backend }
 
 func (onlyNode) Connect(context.Context) error { return nil }
 
-func (n onlyNode) Announce(context.Context, string, time.Duration) (fleet.Roll, error) {
-	return fleet.Roll{Nodes: 1, Server: n.only}, nil
+func (n onlyNode) Announce(context.Context, string, time.Duration) (fleet.NodeCount, error) {
+	return fleet.NodeCount{Nodes: 1, Server: n.only}, nil
 }
 
 // Flush reports all that the store holds.

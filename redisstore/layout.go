@@ -12,7 +12,8 @@ import (
 	"github.com/weir-go/weir/internal/fleet"
 )
 
-// layout is how the keys are spread behind the address.
+// layout is how the keys are spread behind the address. It starts unknown, and first contact
+// makes it one of the others. After that, the only change is from oneServer to behindProxy.
 type layout int32
 
 const (
@@ -37,31 +38,43 @@ const recheckLayoutEvery = 10 * time.Second
 func (b *backend) Connect(ctx context.Context) error {
 	switch layout(b.layout.Load()) {
 	case unknownLayout:
-		found, err := b.findLayout(ctx)
-		if fleet.IsOutage(err) {
-			err = b.link.Load().diagnose(ctx, err)
-		}
-		if err != nil {
-			b.unready.Store(&err)
-			return err
-		}
-		b.layout.Store(int32(found))
-		b.checked = time.Now()
+		return b.setLayout(ctx)
 	case oneServer:
-		if time.Since(b.checked) >= recheckLayoutEvery {
-			b.checked = time.Now()
-			if reaches, err := b.scriptsReachAll(ctx); err == nil && !reaches {
-				b.wasSharded(nil)
-			}
-		}
+		b.recheckLayout(ctx)
 	}
 	return nil
+}
+
+func (b *backend) setLayout(ctx context.Context) error {
+	found, err := b.findLayout(ctx)
+	if fleet.IsOutage(err) {
+		err = b.link.Load().diagnose(ctx, err)
+	}
+	if err != nil {
+		b.unready.Store(&err)
+		return err
+	}
+	b.layout.Store(int32(found))
+	b.checked = time.Now()
+	return nil
+}
+
+func (b *backend) recheckLayout(ctx context.Context) {
+	if time.Since(b.checked) < recheckLayoutEvery {
+		return
+	}
+	b.checked = time.Now()
+	reaches, err := b.scriptsReachAll(ctx)
+	if err == nil && !reaches {
+		b.wasSharded(nil)
+	}
 }
 
 // wasSharded switches the layout of a server that has turned into several, and has the
 // requests that it refused for that sent again.
 func (b *backend) wasSharded(refused []*fleet.Request) {
-	if b.layout.CompareAndSwap(int32(oneServer), int32(behindProxy)) {
+	switched := b.layout.CompareAndSwap(int32(oneServer), int32(behindProxy))
+	if switched {
 		b.logger.Info("Redis now has several shards behind its address, so each key gets a script of its own")
 	}
 	for _, r := range refused {
@@ -84,7 +97,11 @@ func (b *backend) findLayout(ctx context.Context) (layout, error) {
 	}
 
 	var noSlots error
-	if l.asCluster != nil && b.refusesCrossSlotReads(ctx) {
+	isClusterMember := false
+	if l.asCluster != nil {
+		isClusterMember = b.refusesCrossSlotReads(ctx)
+	}
+	if isClusterMember {
 		asCluster := l.asCluster()
 		noSlots = b.loadSlots(ctx, asCluster)
 		if noSlots == nil {
@@ -131,7 +148,8 @@ func (b *backend) loadSlots(ctx context.Context, l *link) error {
 // layoutKeys are in so many slots that they are all but sure to be on several shards.
 // No other node uses them.
 func (b *backend) layoutKeys() []string {
-	keys, own := make([]string, 24), rand.Text()
+	keys := make([]string, 24)
+	own := rand.Text()
 	for i := range keys {
 		keys[i] = fmt.Sprintf("%s:layout:{%s%d}", b.namespace, own, i)
 	}
@@ -158,7 +176,8 @@ func (b *backend) scriptsReachAll(ctx context.Context) (reaches bool, err error)
 // writeAndReadBack has one script write keys, and reads each on its own. A proxy that
 // has run the script on one shard looks for most of them on others.
 func (b *backend) writeAndReadBack(ctx context.Context) (bool, error) {
-	l, keys := b.link.Load(), b.layoutKeys()
+	l := b.link.Load()
+	keys := b.layoutKeys()
 	ctx, cancel := context.WithTimeout(ctx, l.patience)
 	defer cancel()
 	const written = "1"

@@ -100,9 +100,9 @@ var (
 	errLost    = fleet.Outage{Cause: errors.New("no reply")}
 )
 
-// roundTrip carries one message. It calls depart, and then with the simulation's lock
+// roundTrip carries one message. It calls beginWrite, and then with the simulation's lock
 // either run or dropped, and heard if the node gets the reply.
-func (w *wire) roundTrip(ctx context.Context, depart, run, dropped, heard func()) error {
+func (w *wire) roundTrip(ctx context.Context, beginWrite, run, dropped, heard func()) error {
 	n := w.network
 	locked := func(f func()) {
 		n.mu.Lock()
@@ -114,7 +114,7 @@ func (w *wire) roundTrip(ctx context.Context, depart, run, dropped, heard func()
 	if refused {
 		return errRefused
 	}
-	depart()
+	beginWrite()
 	sent := time.Now()
 	time.Sleep(w.delay)
 	for wait := time.Duration(1); wait > 0; time.Sleep(wait) {
@@ -151,7 +151,7 @@ func (w *wire) Send(ctx context.Context, batch *fleet.Batch) {
 		w.node.owed -= cost
 	}
 	err := w.roundTrip(ctx,
-		func() { batch.Depart() },
+		func() { batch.BeginWrite() },
 		func() {
 			w.redis.only.Send(context.Background(), batch)
 			stored := costOfCounted(batch, true)
@@ -228,19 +228,19 @@ func (w *wire) see(batch *fleet.Batch) {
 }
 
 // Announce implements [fleet.Backend], without Redis, whose own clock would count.
-func (w *wire) Announce(ctx context.Context, node string, lifetime time.Duration) (fleet.Roll, error) {
-	roll := fleet.Roll{Server: w}
+func (w *wire) Announce(ctx context.Context, node string, lifetime time.Duration) (fleet.NodeCount, error) {
+	count := fleet.NodeCount{Server: w}
 	alive, nothing := w.network.alive, func() {}
 	err := w.roundTrip(ctx, nothing, func() {
-		roll.IsNew = time.Since(alive[node]) >= lifetime
+		count.IsNew = time.Since(alive[node]) >= lifetime
 		alive[node] = time.Now()
 		for _, at := range alive {
 			if time.Since(at) < lifetime {
-				roll.Nodes++
+				count.Nodes++
 			}
 		}
 	}, nothing, nothing)
-	return roll, err
+	return count, err
 }
 
 func (w *wire) Withdraw(_ context.Context, node string) error {

@@ -54,7 +54,7 @@ func (r *run) send(ctx context.Context) {
 		args := sc.forEval(r.batch, r.backend.config)
 		args[0] = "evalsha"
 		args[1] = decideHash()
-		sc.command = once{redis.NewStringCmd(ctx, args...)}
+		sc.command = unretried{redis.NewStringCmd(ctx, args...)}
 	}
 	r.process(ctx, r.scripts)
 }
@@ -68,7 +68,7 @@ func (r *run) finish(ctx context.Context) {
 			args := sc.command.Args()
 			args[0] = "eval"
 			args[1] = decideSource()
-			sc.command = once{redis.NewStringCmd(ctx, args...)}
+			sc.command = unretried{redis.NewStringCmd(ctx, args...)}
 			missing = append(missing, sc)
 		}
 	}

@@ -13,8 +13,8 @@ import (
 // Backend is the way to one kind of server. An error that time may mend is an
 // [Outage]. Any other is a fault that somebody has to mend, and reaches the callers.
 type Backend interface {
-	// Connect finds out how the servers are laid out. It is called at each beat, and
-	// is quick when it already knows.
+	// Connect finds out how the servers are laid out. It is called at each heartbeat,
+	// and is quick when it already knows.
 	Connect(ctx context.Context) error
 
 	// Route names the server that holds a key. It does no I/O.
@@ -24,14 +24,14 @@ type Backend interface {
 	SpansKeys() bool
 
 	// Announce marks a node as alive for lifetime, and counts the nodes that are.
-	Announce(ctx context.Context, node string, lifetime time.Duration) (Roll, error)
+	Announce(ctx context.Context, node string, lifetime time.Duration) (NodeCount, error)
 
 	// Withdraw takes a node out of the count.
 	Withdraw(ctx context.Context, node string) error
 }
 
-// Roll is the answer to an announcement.
-type Roll struct {
+// NodeCount is the answer to an announcement.
+type NodeCount struct {
 	Nodes  int
 	IsNew  bool   // the node was not counted before
 	Server Server // the one that answered
@@ -40,7 +40,7 @@ type Roll struct {
 // Server runs batches. Its dynamic type must be comparable.
 type Server interface {
 	// Send runs each request of the batch at most once, and fills in its results. It
-	// calls [Batch.Depart] just before it writes to the server.
+	// calls [Batch.BeginWrite] just before it writes to the server.
 	Send(ctx context.Context, batch *Batch)
 
 	// String is the server's address, for the log.
@@ -71,33 +71,12 @@ const (
 	MaxRequestEntries = max(MaxEntries, maxCarrierEntries*(1+maxAmendments))
 )
 
-// The operations that the fleet adds to those of package driver.
-const (
-	// OpReport records Cost as of Earlier.Time, if it would still count.
-	OpReport = driver.OpReset + 1 + iota
-
-	// OpRestore raises a state that has lost usage. The state should have at least
-	// Least of the usage that is Known, less what has been refunded since, unless it
-	// has been reset since. If it has less, Lost is set, and it is raised to Cost.
-	// The figures of several nodes raise it to the greatest, never to the sum.
-	//
-	// If the store has forgotten the reset that this node made at ResetAt, it drops
-	// the usage from before that time, and takes no figure from then any more. It must
-	// remember each reset for the limit's Memory.
-	OpRestore
-
-	// OpEnsure raises a state to Least, with the same regard for refunds and resets
-	// since Known.At. It stands in for a report that may have run, which cannot be
-	// sent again. Cost that it adds to a log expires at Known.Until.
-	OpEnsure
-)
-
 // Entry is one operation on one state.
 //
 // A request is applied as a [driver.Call] is, at one instant. Before that, each state
 // must have at least its entry's Least in use, or the request is [Behind]. Where that is
 // 1 for a log, it stands for the newest entry that is Known, which must still be there.
-// Then the entries that are no takes, peeks or charges are applied, ahead of every check.
+// Then each entry that [Entry.Amends] is applied, ahead of every check.
 type Entry struct {
 	State   StateID
 	Meter   *driver.Meter

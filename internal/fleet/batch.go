@@ -13,16 +13,25 @@ const batchEntries = 256
 
 // Batch is requests that go to one server in one round trip.
 //
-// It is queued, then connecting, then written, and at last finished. It can turn overdue
-// when it is written: its callers are then released, but its reply is still awaited,
-// to learn what the server did. Before it is written, it can be called off.
+// It goes through these states:
+//
+//	queued      Requests may join it, and may be withdrawn.
+//	connecting  The backend has it, and has written nothing yet.
+//	written     The server may run it.
+//	finished    The backend is done with it, or it was cancelled before it was written.
+//
+// A written batch can turn overdue. Its callers are then released, but its reply is still
+// awaited, to learn what the server did.
+//
+// The invariant is that its requests are resolved once, by whoever marks it finished, and that
+// its callers are released once: then, or when it turns overdue.
 type Batch struct {
 	Requests []*Request
 
 	batcher  *batcher
 	entries  int
 	isProbe  bool
-	skew     int64 // the server's, as the batch leaves
+	skew     int64 // the server's, as of when the batch left the queue
 	deadline int64
 
 	// The batcher's lock guards these.
@@ -46,10 +55,10 @@ const (
 	finished
 )
 
-// Depart says that the batch is being written, and returns its deadline. The server
-// must run no request after that time, and answer [Late]. The deadline has passed
+// BeginWrite says that the batch is being written, and returns its deadline. After that
+// time the server must run no request, and must answer [Late]. The deadline has passed
 // already if the callers have given up meanwhile.
-func (batch *Batch) Depart() (deadline int64) {
+func (batch *Batch) BeginWrite() (deadline int64) {
 	b := batch.batcher
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -64,8 +73,8 @@ func (batch *Batch) Depart() (deadline int64) {
 	return batch.deadline
 }
 
-// HasDeparted reports whether the batch has been written.
-func (batch *Batch) HasDeparted() bool {
+// IsWritten reports whether the batch has been written.
+func (batch *Batch) IsWritten() bool {
 	b := batch.batcher
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -112,14 +121,14 @@ func (batch *Batch) remove(r *Request) bool {
 	return true
 }
 
-// prepare sets the deadline, and ages each entry's figure to it.
+// prepare sets the deadline, and works out what counts of each entry's figure until then.
 func (batch *Batch) prepare() {
 	batch.sentLocal = batch.batcher.fleet.clock.local()
 	now := batch.sentLocal + batch.skew
 	batch.deadline = now + int64(validFor)
 	for _, r := range batch.Requests {
 		for i := range r.Entries {
-			r.Entries[i].age(now, batch.deadline)
+			r.Entries[i].setBounds(now, batch.deadline)
 		}
 	}
 }
@@ -168,7 +177,7 @@ func (batch *Batch) resolve(wasWritten bool) {
 	}
 }
 
-// resolveUnsent resolves batches that were called off. The backend may still be at work on them.
+// resolveUnsent resolves batches that were cancelled. The backend may still be at work on them.
 func resolveUnsent(batches []*Batch) {
 	for _, batch := range batches {
 		for _, r := range batch.Requests {

@@ -18,10 +18,13 @@ const (
 )
 
 // batcher carries requests to one server. Requests that arrive while earlier ones are
-// in flight join a batch, which leaves as soon as there is room for it.
+// in flight join a batch, which is sent as soon as there is a slot for it.
 //
-// The server is up or down. While it is down, callers' requests are refused at once,
-// and only probes are sent, and refreshes if it is merely slow. health.go has the ways between the two.
+// A slot is free, reserved by the one sender that is gathering a batch, or held by a batch in
+// flight. Probes and overdue batches hold none. The invariant is that no slot stays free
+// while a batch is queued: whoever queues a batch or frees a slot then calls dispatch or reserve.
+//
+// While the server is down, callers' requests are refused at once. [health] says when that is.
 type batcher struct {
 	fleet  *Fleet
 	server Server
@@ -32,15 +35,15 @@ type batcher struct {
 
 	mu      sync.Mutex
 	queue   []*Batch
-	flights []*Batch // connecting or written, with probes and overdue ones
+	active  []*Batch // connecting or written, with probes and overdue ones
 	lastKey Digest   // a key of this server, for probes
 
-	inFlight  int  // flights that hold a place: neither probes nor overdue
-	gathering bool // a sender has a place, and has yet to take a batch
-	crowded   bool // the last batch had several callers
-	lastLeft  time.Time
-	roundTrip time.Duration // close to the shortest of the recent ones
-	skew      int64
+	inFlight      int  // the active batches that hold a slot
+	gathering     bool // a sender has a slot, and has yet to take a batch
+	lastWasShared bool // the last batch had several callers
+	lastSentAt    time.Time
+	roundTrip     time.Duration // close to the shortest of the recent ones
+	skew          int64
 
 	health
 }
@@ -70,15 +73,15 @@ func (b *batcher) refusal(r *Request) error {
 	return errDown
 }
 
-// enqueue adds a request to the last batch, or to a new one. If the request offers to go
-// directly and can, its batch leaves the queue at once, for the caller to send.
-func (b *batcher) enqueue(r *Request) (*Batch, error) {
+// enqueue adds a request to the last batch, or to a new one. If the caller offers to send
+// it and is alone, its batch leaves the queue at once, and the caller must send it.
+func (b *batcher) enqueue(r *Request, offersToSend bool) (*Batch, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if err := b.refusal(r); err != nil {
 		return nil, err
 	}
-	r.goesDirectly = r.goesDirectly && b.isQuiet()
+	r.callerSends = offersToSend && b.isQuiet()
 	last := len(b.queue) - 1
 	if last < 0 || b.queue[last].entries+len(r.Entries) > batchEntries {
 		if len(b.queue) == maxQueued {
@@ -91,7 +94,7 @@ func (b *batcher) enqueue(r *Request) (*Batch, error) {
 	batch := b.queue[last]
 	batch.Requests = append(batch.Requests, r)
 	batch.entries += len(r.Entries)
-	if r.goesDirectly {
+	if r.callerSends {
 		b.takeNext()
 	}
 	b.dispatch()
@@ -102,20 +105,20 @@ func (b *batcher) enqueue(r *Request) (*Batch, error) {
 func (b *batcher) newBatch() *Batch {
 	b.startWatching()
 	batch := &Batch{batcher: b, since: b.watched, released: make(chan struct{})}
-	if b.crowded {
+	if b.lastWasShared {
 		batch.Requests = make([]*Request, 0, batchEntries/2)
 	}
 	return batch
 }
 
-// places is how many batches may be in flight. It needs b.mu.
-func (b *batcher) places() int {
+// slots is how many batches may be in flight. It needs b.mu.
+func (b *batcher) slots() int {
 	return min(max(int(b.roundTrip/time.Millisecond), minInFlight), MaxInFlight)
 }
 
-// reserve takes a place for the next batch, if one waits and there is room. It needs b.mu.
+// reserve takes a slot for the next batch, if one waits and there is room. It needs b.mu.
 func (b *batcher) reserve() bool {
-	if b.gathering || len(b.queue) == 0 || b.inFlight >= b.places() {
+	if b.gathering || len(b.queue) == 0 || b.inFlight >= b.slots() {
 		return false
 	}
 	b.gathering = true
@@ -124,7 +127,8 @@ func (b *batcher) reserve() bool {
 
 // dispatch starts a sender if there is work for one. It needs b.mu.
 func (b *batcher) dispatch() {
-	if !b.reserve() {
+	reserved := b.reserve()
+	if !reserved {
 		return
 	}
 	select {
@@ -134,30 +138,30 @@ func (b *batcher) dispatch() {
 	}
 }
 
-// takeNext moves a batch from the queue to the flights. It needs b.mu.
+// takeNext moves a batch from the queue to the active ones. It needs b.mu.
 func (b *batcher) takeNext() *Batch {
 	batch := b.queue[0]
 	b.queue = slices.Delete(b.queue, 0, 1)
-	b.addFlight(batch)
+	b.activate(batch)
 	b.inFlight++
-	b.crowded = len(batch.Requests) > 1
-	if b.places() > minInFlight {
-		b.lastLeft = time.Now()
+	b.lastWasShared = len(batch.Requests) > 1
+	if b.slots() > minInFlight {
+		b.lastSentAt = time.Now()
 	}
 	return batch
 }
 
-// addFlight needs b.mu.
-func (b *batcher) addFlight(batch *Batch) {
+// activate needs b.mu.
+func (b *batcher) activate(batch *Batch) {
 	batch.state = connecting
 	batch.skew = b.skew
-	b.flights = append(b.flights, batch)
+	b.active = append(b.active, batch)
 }
 
 // drain waits until the batches that are under way are resolved, or can no longer run.
 func (b *batcher) drain() {
 	b.mu.Lock()
-	batches := slices.Concat(b.flights, b.queue)
+	batches := slices.Concat(b.active, b.queue)
 	b.mu.Unlock()
 	expiry := time.Now().Add(validFor)
 	for _, batch := range batches {
@@ -167,10 +171,10 @@ func (b *batcher) drain() {
 	}
 }
 
-// finish takes a batch out of the flights. It needs b.mu.
+// finish takes a batch out of the active ones. It needs b.mu.
 func (b *batcher) finish(batch *Batch) {
 	batch.state = finished
-	b.flights = slices.DeleteFunc(b.flights, func(flight *Batch) bool { return flight == batch })
+	b.active = slices.DeleteFunc(b.active, func(other *Batch) bool { return other == batch })
 	if !batch.isProbe && !batch.overdue {
 		b.inFlight--
 	}

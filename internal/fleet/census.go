@@ -25,9 +25,9 @@ type census struct {
 	nodes   atomic.Int64 // 0 while nothing is known
 	reached atomic.Bool
 
-	// Only the beating goroutine uses these.
-	lastBeat   time.Time
-	doubtUntil time.Time
+	// Only the goroutine that sends the heartbeats uses these.
+	lastHeartbeat time.Time
+	doubtUntil    time.Time
 }
 
 func (c *census) init(nodes int) {
@@ -43,15 +43,15 @@ func (f *Fleet) Nodes() int {
 	return assumedNodes
 }
 
-// keepBeating sends the outcome of its first heartbeat to firstContact.
-func (f *Fleet) keepBeating(ctx context.Context, firstContact chan<- error) {
+// keepSendingHeartbeats sends the outcome of its first heartbeat to firstContact.
+func (f *Fleet) keepSendingHeartbeats(ctx context.Context, firstContact chan<- error) {
 	err := f.heartbeat(ctx)
 	if err == nil {
-		err = f.greet(ctx)
+		err = f.tryServer(ctx)
 	}
 	firstContact <- err
 
-	ticker := time.NewTicker(beat)
+	ticker := time.NewTicker(heartbeatEvery)
 	defer ticker.Stop()
 	for {
 		select {
@@ -59,7 +59,8 @@ func (f *Fleet) keepBeating(ctx context.Context, firstContact chan<- error) {
 			return
 		case <-ticker.C:
 		}
-		wasReached, wasFault := f.census.reached.Load(), isFault(err)
+		wasReached := f.census.reached.Load()
+		wasFault := isFault(err)
 		err = f.heartbeat(ctx)
 		switch {
 		case ctx.Err() != nil:
@@ -75,9 +76,9 @@ func (f *Fleet) keepBeating(ctx context.Context, firstContact chan<- error) {
 
 func isFault(err error) bool { return err != nil && !IsOutage(err) }
 
-// greet runs a request that changes nothing, so that a store which cannot run
+// tryServer runs a request that changes nothing, so that a store which cannot run
 // requests is found out at the start. It also teaches the node the store's time.
-func (f *Fleet) greet(ctx context.Context) error {
+func (f *Fleet) tryServer(ctx context.Context) error {
 	b, err := f.batcherOf(Digest{})
 	if err != nil {
 		return err
@@ -87,35 +88,38 @@ func (f *Fleet) greet(ctx context.Context) error {
 
 func (f *Fleet) heartbeat(ctx context.Context) error {
 	c := &f.census
-	roll, err := f.announce(ctx)
+	count, err := f.announce(ctx)
 	now := time.Now()
-	afterGap := !c.lastBeat.IsZero() && now.Sub(c.lastBeat) > 2*beat
-	c.lastBeat = now
-	forgotten := roll.IsNew && c.reached.Load()
+	afterGap := !c.lastHeartbeat.IsZero() && now.Sub(c.lastHeartbeat) > 2*heartbeatEvery
+	c.lastHeartbeat = now
+	forgotten := count.IsNew && c.reached.Load()
 	if err != nil || afterGap || forgotten {
 		c.doubtUntil = now.Add(lifetime)
 	}
 	if err != nil {
 		return err
 	}
-	if roll.Nodes >= f.Nodes() || now.After(c.doubtUntil) {
-		c.nodes.Store(int64(roll.Nodes))
+	if count.Nodes >= f.Nodes() || now.After(c.doubtUntil) {
+		c.nodes.Store(int64(count.Nodes))
 	}
 	c.reached.Store(true)
 	return nil
 }
 
-func (f *Fleet) announce(ctx context.Context) (Roll, error) {
+func (f *Fleet) announce(ctx context.Context) (NodeCount, error) {
 	if err := f.backend.Connect(ctx); err != nil {
-		return Roll{}, err
+		return NodeCount{}, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, Patience(f.config.Timeout))
 	defer cancel()
-	roll, err := f.backend.Announce(ctx, f.census.node, lifetime)
-	if b, found := f.batchers.Load(roll.Server); found && err == nil {
+	count, err := f.backend.Announce(ctx, f.census.node, lifetime)
+	if err != nil {
+		return count, err
+	}
+	if b, found := f.batchers.Load(count.Server); found {
 		b.(*batcher).hear() // its batches may be waiting for the connection that this had
 	}
-	return roll, err
+	return count, nil
 }
 
 // withdraw takes this node out of the count, which otherwise drops it after lifetime.

@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// sampleSize is how many views are checked against the store at each beat.
+	// sampleSize is how many views are checked against the store at each heartbeat.
 	sampleSize = 16
 
 	// replicaLag is how far back the views are checked after an outage. A replica that
@@ -21,7 +21,7 @@ const (
 // checker finds out that the store has lost usage, also of keys that nobody asks this
 // node about, and raises it to what the views remember.
 //
-// A request checks its own views. Beyond that, a few views are checked at each beat,
+// A request checks its own views. Beyond that, a few views are checked at each heartbeat,
 // and the recent ones after an outage. Once any check finds a loss, all views are checked.
 type checker struct {
 	// doubtBefore is the time of the last outage or loss. An older figure is sent whole
@@ -80,7 +80,11 @@ func (f *Fleet) lost(asOf, now int64) {
 }
 
 func (f *Fleet) keepChecking(ctx context.Context) {
-	for sleep(ctx, beat, f.checker.wake) {
+	for {
+		sleep(ctx, heartbeatEvery, f.checker.wake)
+		if ctx.Err() != nil {
+			return
+		}
 		f.sweep(ctx)
 		_ = f.refresh(ctx, f.sample()) // the batchers log outages
 	}
@@ -91,11 +95,12 @@ func (v *view) isCheckable(now int64) bool {
 	return v.usage.Least(v.params(), now+int64(validFor)) > 0 || v.remembersReset(now)
 }
 
-// sample picks views that have not been heard of for half a beat, from one shard after another.
+// sample picks views that have had no reply for half of heartbeatEvery, from one shard after another.
 func (f *Fleet) sample() []*view {
 	const mostLookedAt = 16 * sampleSize
 	var picked []*view
-	now, lookedAt := f.clock.now(), 0
+	now := f.clock.now()
+	lookedAt := 0
 	for range shardCount {
 		s := &f.views.shards[f.checker.nextSample]
 		f.checker.nextSample = (f.checker.nextSample + 1) % shardCount
@@ -106,7 +111,7 @@ func (f *Fleet) sample() []*view {
 				return picked
 			}
 			lookedAt++
-			if now-v.usage.At >= int64(beat/2) && v.requests == 0 && v.isCheckable(now) {
+			if now-v.usage.At >= int64(heartbeatEvery/2) && v.requests == 0 && v.isCheckable(now) {
 				picked = append(picked, v)
 			}
 		}
@@ -131,26 +136,27 @@ func (f *Fleet) sweep(ctx context.Context) {
 	var doubted []*view
 	var failure error
 	for i := range f.views.shards {
-		doubted = f.views.shards[i].appendHeard(doubted, from, c.doubtBefore.Load(), f.clock.now())
+		doubted = f.views.shards[i].appendCheckable(doubted, from, c.doubtBefore.Load(), f.clock.now())
 		if len(doubted) >= batchEntries || i == shardCount-1 {
-			if err := f.refresh(ctx, doubted); IsOutage(err) {
+			err := f.refresh(ctx, doubted)
+			if IsOutage(err) {
 				failure = err
 			}
 			doubted = doubted[:0]
 		}
 	}
 	if failure == nil {
-		sleep(ctx, restAfter(began)-beat, nil) // a store that keeps evicting orders one sweep after another
+		sleep(ctx, restAfter(began)-heartbeatEvery, nil) // a store that keeps evicting orders one sweep after another
 		return
 	}
 	c.mu.Lock()
 	c.sweepFrom = min(c.sweepFrom, from)
 	c.mu.Unlock()
-	sleep(ctx, restAfter(began)-beat, c.wake)
+	sleep(ctx, restAfter(began)-heartbeatEvery, c.wake)
 }
 
-// appendHeard appends the checkable views whose figures are from one time to another.
-func (s *shard) appendHeard(views []*view, from, to, now int64) []*view {
+// appendCheckable appends the checkable views whose figures are from one time to another.
+func (s *shard) appendCheckable(views []*view, from, to, now int64) []*view {
 	s.Lock()
 	defer s.Unlock()
 	for v := range s.byID.all {

@@ -27,11 +27,11 @@ func (f *Fleet) canWaitDirectly(ctx context.Context) bool {
 
 // isQuiet reports whether a request would be alone, on a fast network. It needs b.mu.
 func (b *batcher) isQuiet() bool {
-	alone := b.inFlight == 0 && len(b.queue) == 0 && !b.crowded
+	alone := b.inFlight == 0 && len(b.queue) == 0 && !b.lastWasShared
 	return alone && b.direct != nil && b.roundTrip < b.fleet.directPatience()/10
 }
 
-// sendDirectly sends a batch that is among the flights on the caller's goroutine, and
+// sendDirectly sends an active batch on the caller's goroutine, and
 // leaves to another what takes long.
 func (b *batcher) sendDirectly(batch *Batch) {
 	batch.prepare()

@@ -7,52 +7,55 @@ import (
 	"github.com/weir-go/weir/driver"
 )
 
-// validFor is how long after it was made up a batch may still run. A batch that was
+// validFor is how long after it was prepared a batch may still run. A batch that was
 // held up in a paused server or a broken network then changes nothing, and what the
 // views say must count is sure to count whenever it runs.
 const validFor = 2 * time.Second
 
-// addEntries turns the request's call into entries for the backend, behind the
+// buildEntries turns the request's call into entries for the backend, behind the
 // amendments of its views. It needs the shards' locks.
-func (r *Request) addEntries() {
+func (r *Request) buildEntries() {
+	r.Entries = r.Entries[:0]
 	var restored []*view
 	for i := range r.claims {
 		c := &r.claims[i]
-		c.replies = c.view.replies
-		c.known = c.view.usage
-		if !r.carries() || slices.Contains(restored, c.view) {
+		c.noteFigure()
+		if !r.carriesAmendments() || slices.Contains(restored, c.view) {
 			continue
 		}
 		if r.restores(c.view) {
-			restore := c.amendment(OpRestore)
-			restore.ResetAt = c.view.resetAt
-			r.Entries = append(r.Entries, restore)
+			r.addRestore(c)
 			restored = append(restored, c.view)
 		}
-		if c.view.ledger.hasNews() {
-			c.view.ledger.dropExpiredRuns(c.view.params(), r.fleet.clock.now())
-			c.report = c.view.ledger.takeReport()
-			c.view.ledger.carriers = append(c.view.ledger.carriers, c)
+		if c.view.ledger.hasUnsent() {
+			c.takeReport(r.fleet.clock.now())
 			r.addReport(c)
 		}
 	}
 	for i := range r.claims {
 		c := &r.claims[i]
-		e := c.entry
-		entry := Entry{State: c.view.state, Meter: e.Meter, Op: e.Op, Group: e.Group, Cost: e.Cost, Earlier: e.Earlier}
-		entry.WasReported = r.fleet.mayHaveReported(e.Earlier)
-		entry.Observes = r.isRefresh
-		if e.Op != driver.OpReset && !slices.Contains(restored, c.view) {
-			entry.Known = c.known
-		}
-		r.Entries = append(r.Entries, entry)
+		r.addCallEntry(c, slices.Contains(restored, c.view))
+	}
+}
+
+// addCallEntry adds the claim's own entry. The store checks its state against the view's
+// figure, unless a restore has just mended that state or the entry drops it anyway.
+func (r *Request) addCallEntry(c *claim, isRestored bool) {
+	e := r.addEntry(c, c.entry.Op)
+	e.Group = c.entry.Group
+	e.Cost = c.entry.Cost
+	e.Earlier = c.entry.Earlier
+	e.WasReported = r.fleet.mayHaveReported(e.Earlier)
+	e.Observes = r.isRefresh
+	if e.Op != driver.OpReset && !isRestored {
+		e.Known = c.known
 	}
 }
 
 // restores reports whether the request sends a view's whole figure. Otherwise it sends
 // only the least that must be in use, which costs the store next to nothing to check.
 func (r *Request) restores(v *view) bool {
-	isRoutineReport := v.ledger.hasNews() && v.ledger.share == nil
+	isRoutineReport := v.ledger.hasUnsent() && v.ledger.share == nil
 	if r.isRefresh && !isRoutineReport {
 		return true
 	}
@@ -70,39 +73,41 @@ func (f *Fleet) mayHaveReported(decision driver.Receipt) bool {
 	return decision.Degraded || f.config.Hybrid
 }
 
-func (c *claim) amendment(op driver.Op) Entry {
-	e := Entry{State: c.view.state, Meter: c.entry.Meter, Op: op}
-	if op == OpRestore {
-		e.Known = c.known
-	}
-	return e
+// addEntry adds an operation on the claim's state. The pointer is good until the next is added.
+func (r *Request) addEntry(c *claim, op driver.Op) *Entry {
+	r.Entries = append(r.Entries, Entry{State: c.view.state, Meter: c.entry.Meter, Op: op})
+	return &r.Entries[len(r.Entries)-1]
+}
+
+func (r *Request) addRestore(c *claim) {
+	restore := r.addEntry(c, OpRestore)
+	restore.Known = c.known
+	restore.ResetAt = c.view.resetAt
 }
 
 func (r *Request) addReport(c *claim) {
 	if len(c.report.uncertain) > 0 {
-		ensure := c.amendment(OpEnsure)
+		ensure := r.addEntry(c, OpEnsure)
 		ensure.Known = c.report.baseline
 		ensure.uncertain = c.report.uncertain
-		r.Entries = append(r.Entries, ensure)
 	}
 	for _, run := range c.report.runs {
-		report := c.amendment(OpReport)
+		report := r.addEntry(c, OpReport)
 		report.Cost = run.Cost
 		report.Earlier.Time = run.To
-		r.Entries = append(r.Entries, report)
 	}
 	for _, pending := range c.report.refunds {
-		refund := c.amendment(driver.OpRefund)
+		refund := r.addEntry(c, driver.OpRefund)
 		refund.Cost = pending.Cost
 		refund.Earlier = pending.Earlier
 		refund.WasReported = r.fleet.mayHaveReported(pending.Earlier)
-		r.Entries = append(r.Entries, refund)
 	}
 }
 
-// age works out what counts of the known usage, for a batch that runs between now and
-// its deadline.
-func (e *Entry) age(now, deadline int64) {
+// setBounds works out what counts of the known usage, for a batch that runs between now and
+// its deadline. If a bucket owes 10 now and repays one a second, then with a deadline in two
+// seconds at least 8 are in use when the batch runs, and at most 10.
+func (e *Entry) setBounds(now, deadline int64) {
 	p := e.Meter.Params()
 	e.Least = e.Known.Least(p, deadline)
 	switch e.Op {

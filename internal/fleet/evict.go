@@ -21,7 +21,7 @@ type class uint8
 
 const (
 	ordinary   class = iota
-	unreported       // it has news that the store lacks
+	unreported       // it has usage or a reset that the store may lack
 	spent            // its key has nothing left
 	spared           // its limit holds little of the shard
 )

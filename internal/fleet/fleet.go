@@ -10,6 +10,10 @@
 // back to it with each request, so that a store which has lost usage is noticed and
 // raised to what the nodes remember.
 //
+// These words recur. A figure is what the store said was in use, with the time of that. A
+// view's ledger is what it owes the store. A request is one call on its way to the store,
+// and has a claim on the view of each entry. A refresh is a request that no caller has made.
+//
 // Times in this package are Unix nanoseconds on the store's clock, unless they have
 // the type time.Time.
 package fleet
@@ -26,9 +30,9 @@ import (
 	"github.com/weir-go/weir/driver"
 )
 
-// beat is how often a node says that it is alive, probes the servers that are down,
-// and checks some of its views against the store.
-const beat = 250 * time.Millisecond
+// heartbeatEvery is how often a node says that it is alive, probes the servers that are
+// down, and checks some of its views against the store.
+const heartbeatEvery = 250 * time.Millisecond
 
 // Config is a fleet's settings.
 type Config struct {
@@ -84,10 +88,10 @@ func Start(ctx context.Context, backend Backend, config Config) (*Fleet, error) 
 
 	f.alive, f.stop = context.WithCancel(context.Background())
 	firstContact := make(chan error, 1)
-	f.running.Go(func() { f.keepBeating(f.alive, firstContact) })
+	f.running.Go(func() { f.keepSendingHeartbeats(f.alive, firstContact) })
 	f.running.Go(func() { f.keepReporting(f.alive) })
 	f.running.Go(func() { f.keepChecking(f.alive) })
-	f.running.Go(func() { f.keepHouse(f.alive) })
+	f.running.Go(func() { f.keepMaintaining(f.alive) })
 
 	var err error
 	select {
@@ -109,8 +113,11 @@ func Start(ctx context.Context, backend Backend, config Config) (*Fleet, error) 
 
 // Decide implements [weir.Store]. The call must have from 1 to [MaxEntries] entries.
 func (f *Fleet) Decide(ctx context.Context, call *driver.Call) error {
-	if f.config.Hybrid && f.decideWithinSlack(call) {
-		return nil
+	if f.config.Hybrid {
+		decided := f.decideWithinSlack(call)
+		if decided {
+			return nil
+		}
 	}
 	if err := ctx.Err(); err != nil {
 		return err
@@ -130,12 +137,17 @@ func (f *Fleet) Decide(ctx context.Context, call *driver.Call) error {
 	return nil
 }
 
-// keepHouse does the work of each beat that must not wait for the store.
-func (f *Fleet) keepHouse(ctx context.Context) {
-	const tidyShardsPerBeat = 4
-	for next := 0; sleep(ctx, beat, nil); {
+// keepMaintaining does the periodic work that must not wait for the store.
+func (f *Fleet) keepMaintaining(ctx context.Context) {
+	const tidiedAtOnce = 4
+	next := 0
+	for {
+		sleep(ctx, heartbeatEvery, nil)
+		if ctx.Err() != nil {
+			return
+		}
 		f.probeDownServers()
-		for range tidyShardsPerBeat {
+		for range tidiedAtOnce {
 			s := &f.views.shards[next]
 			next = (next + 1) % shardCount
 			s.Lock()
@@ -168,26 +180,3 @@ func (f *Fleet) drain() {
 
 // ErrUnreported is matched by the error of a report that did not reach the store.
 var ErrUnreported = errors.New("some usage was not reported")
-
-// signal wakes whoever waits on a channel that has room for one.
-func signal(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
-
-// sleep returns after d, or sooner if woken. It reports false if ctx has ended.
-func sleep(ctx context.Context, d time.Duration, wake <-chan struct{}) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-	case <-wake:
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
-}
-
-// restAfter is the pause that keeps background work to a tenth of the time.
-func restAfter(began time.Time) time.Duration { return max(beat, 9*time.Since(began)) }

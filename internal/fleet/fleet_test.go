@@ -46,7 +46,7 @@ func (s *fakeServer) Withdraw(context.Context, string) error { return nil }
 func (s *fakeServer) String() string                         { return "fake" }
 
 // exchange runs work half way through a round trip.
-func (s *fakeServer) exchange(depart, work func()) {
+func (s *fakeServer) exchange(beginWrite, work func()) {
 	s.mu.Lock()
 	isNew := s.idle == 0
 	s.idle = max(s.idle-1, 0)
@@ -55,7 +55,7 @@ func (s *fakeServer) exchange(depart, work func()) {
 	if isNew {
 		time.Sleep(s.connecting)
 	}
-	depart()
+	beginWrite()
 	time.Sleep(s.roundTrip / 2)
 	if silent != nil {
 		<-silent
@@ -69,23 +69,23 @@ func (s *fakeServer) exchange(depart, work func()) {
 	s.idle++
 }
 
-func (s *fakeServer) Announce(_ context.Context, node string, lifetime time.Duration) (Roll, error) {
-	roll := Roll{Server: s}
+func (s *fakeServer) Announce(_ context.Context, node string, lifetime time.Duration) (NodeCount, error) {
+	count := NodeCount{Server: s}
 	s.exchange(func() {}, func() {
-		roll.IsNew = time.Since(s.alive[node]) >= lifetime
+		count.IsNew = time.Since(s.alive[node]) >= lifetime
 		s.alive[node] = time.Now()
 		for _, at := range s.alive {
 			if time.Since(at) < lifetime {
-				roll.Nodes++
+				count.Nodes++
 			}
 		}
 	})
-	return roll, nil
+	return count, nil
 }
 
 func (s *fakeServer) Send(_ context.Context, batch *Batch) {
 	var deadline int64
-	s.exchange(func() { deadline = batch.Depart() }, func() {
+	s.exchange(func() { deadline = batch.BeginWrite() }, func() {
 		now := time.Now().Add(s.skew).UnixNano()
 		for _, r := range batch.Requests {
 			r.Time = now
@@ -406,7 +406,7 @@ func TestALongOutageReportsOnlyWhatStillCounts(t *testing.T) {
 			}
 		}
 		resume()
-		time.Sleep(beat)
+		time.Sleep(heartbeatEvery)
 		// The last minute's 60, with one run that straddles its start, and this one.
 		if d, _ := timed(t, l, "k"); d.Degraded || d.Remaining > 940 || d.Remaining < 930 {
 			t.Errorf("%+v", d)
@@ -428,7 +428,7 @@ func TestABucketsDebtOutlastsALongOutage(t *testing.T) {
 		}
 		time.Sleep(4 * time.Second)
 		resume()
-		time.Sleep(beat)
+		time.Sleep(heartbeatEvery)
 		// 1,200 take 24 s to repay, of which 10 s have passed, and 100 fit.
 		if d, _ := timed(t, l, "k"); d.Degraded || (d.RetryAfter-12*time.Second).Abs() > 500*time.Millisecond {
 			t.Errorf("%+v", d)

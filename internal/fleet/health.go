@@ -11,10 +11,15 @@ const maxFailures = 3
 
 // health tells a slow server from one that is down. The batcher's lock guards it.
 //
-// A server is down once it has been silent for the timeout while requests waited, or has
-// failed several batches in a row, or been overdue with them. It is up again once it answers
-// a batch in time. While it is down but keeps answering late, it is slow: callers do not wait
-// for it, but it gets their usage in the background.
+// A server is in one of three states:
+//
+//	up    It gets every request. Any batch that it answers in time puts it here.
+//	down  It has been silent for the timeout while requests waited, or has failed or been
+//	      overdue with maxFailures batches in a row. It gets only probes.
+//	slow  It is down, but has answered late maxFailures times in a row. It also gets refreshes,
+//	      and so the callers' usage, in the background. A failure makes it merely down again.
+//
+// The invariant is that no caller starts to wait for a server that is not up.
 //
 // Silence is timed by a watchdog, which counts only the time in which this process
 // could have heard a reply. At each tick it goes to the back of the scheduler's queue,
@@ -42,19 +47,23 @@ func (b *batcher) startWatching() {
 func (b *batcher) watch() {
 	timeout := b.fleet.config.Timeout
 	tick := min(timeout/20, 5*time.Millisecond)
-	for last, watching := time.Now(), true; watching; {
+	last := time.Now()
+	for {
 		time.Sleep(tick)
 		runtime.Gosched()
 		now := time.Now()
 
 		b.mu.Lock()
 		b.watched += min(now.Sub(last), timeout/5)
-		calledOff := b.checkSilence(tick)
-		watching = len(b.queue) > 0 || slices.ContainsFunc(b.flights, (*Batch).isAwaited)
+		cancelled := b.checkSilence(tick)
+		watching := len(b.queue) > 0 || slices.ContainsFunc(b.active, (*Batch).isAwaited)
 		b.watching = watching
 		b.mu.Unlock()
 
-		resolveUnsent(calledOff)
+		resolveUnsent(cancelled)
+		if !watching {
+			return
+		}
 		last = now
 	}
 }
@@ -68,16 +77,17 @@ func (b *batcher) hear() {
 	b.heard = b.watched
 }
 
-// The methods from here on need b.mu, unless they say otherwise. Those that call
-// batches off return them, for resolveUnsent.
+// The methods from here on need b.mu, unless they say otherwise. Those that cancel
+// batches return them, for resolveUnsent.
 
-func (b *batcher) checkSilence(tick time.Duration) (calledOff []*Batch) {
+func (b *batcher) checkSilence(tick time.Duration) (cancelled []*Batch) {
 	timeout := b.fleet.config.Timeout
-	waitingSince, onTheWire := b.watched, false
+	waitingSince := b.watched
+	awaitsReply := false
 	if len(b.queue) > 0 {
 		waitingSince = b.queue[0].since
 	}
-	for _, batch := range b.flights {
+	for _, batch := range b.active {
 		if batch.overdue {
 			continue
 		}
@@ -88,7 +98,7 @@ func (b *batcher) checkSilence(tick time.Duration) (calledOff []*Batch) {
 			continue
 		}
 		if b.watched-batch.since < timeout {
-			onTheWire = true
+			awaitsReply = true
 			continue
 		}
 		b.markOverdue(batch)
@@ -100,15 +110,15 @@ func (b *batcher) checkSilence(tick time.Duration) (calledOff []*Batch) {
 	silence := b.watched - max(waitingSince, b.heard)
 	// A new connection takes several round trips. Meanwhile, a probe on an old one
 	// shows that the server is there.
-	onlyConnecting := silence > tick && !onTheWire
+	onlyConnecting := silence > tick && !awaitsReply
 	if silence >= timeout || b.failures >= maxFailures {
-		calledOff = b.markDown(errSilent)
+		cancelled = b.markDown(errSilent)
 	}
 	if onlyConnecting {
 		b.probeUnlessProbing()
 	}
 	b.dispatch()
-	return calledOff
+	return cancelled
 }
 
 // markOverdue releases the callers of a written batch, and frees its place.
@@ -124,7 +134,7 @@ func (b *batcher) markOverdue(batch *Batch) {
 	close(batch.released)
 }
 
-func (b *batcher) noteFailure(cause error) (calledOff []*Batch) {
+func (b *batcher) noteFailure(cause error) (cancelled []*Batch) {
 	b.slow.Store(false)
 	b.lateAnswers = 0
 	if b.down.Load() {
@@ -138,27 +148,28 @@ func (b *batcher) noteFailure(cause error) (calledOff []*Batch) {
 	return b.markDown(cause)
 }
 
-// markDown calls off the batches that have not been written.
-func (b *batcher) markDown(cause error) (calledOff []*Batch) {
-	if b.down.Swap(true) {
+// markDown cancels the batches that have not been written.
+func (b *batcher) markDown(cause error) (cancelled []*Batch) {
+	if b.down.Load() {
 		return nil
 	}
+	b.down.Store(true)
 	b.fleet.failed()
 	config := &b.fleet.config
 	go config.Logger.Warn(config.Name+" is out of reach; the outage policy decides", "server", b.server.String(), "policy", config.Policy, "cause", cause)
 
-	calledOff = b.queue
+	cancelled = b.queue
 	b.queue = nil
-	for _, batch := range calledOff {
+	for _, batch := range cancelled {
 		batch.state = finished
 	}
-	for _, batch := range slices.Clone(b.flights) {
+	for _, batch := range slices.Clone(b.active) {
 		if batch.state == connecting && !batch.isProbe {
 			b.finish(batch)
-			calledOff = append(calledOff, batch)
+			cancelled = append(cancelled, batch)
 		}
 	}
-	return calledOff
+	return cancelled
 }
 
 func (b *batcher) noteAnswer(answered *Batch) {
@@ -185,7 +196,8 @@ func (b *batcher) noteLateAnswer(answered *Batch) {
 		b.lastLate = time.Now()
 	}
 	b.heard = b.watched
-	if b.lateAnswers >= maxFailures && b.down.Load() && !b.slow.Swap(true) {
+	if b.lateAnswers >= maxFailures && b.down.Load() && !b.slow.Load() {
+		b.slow.Store(true)
 		config := &b.fleet.config
 		go config.Logger.Warn(config.Name+" answers, but not within the timeout; raise that with --store-timeout or WithTimeout",
 			"server", b.server.String(), "round_trip", time.Since(answered.writtenAt).Round(time.Millisecond), "timeout", config.Timeout)

@@ -26,14 +26,19 @@ func (f *Fleet) decideWithinSlack(call *driver.Call) bool {
 	places := f.views.appendPlaces(make([]place, 0, 4), call.Entries)
 	shards := make(shardSet, 0, 4).withPlaces(places)
 	views := make([]*view, 0, 4)
-	now, lastFailure := f.clock.now(), f.checker.doubtBefore.Load()
+	now := f.clock.now()
+	lastFailure := f.checker.doubtBefore.Load()
 	shards.lock()
 	for i := range call.Entries {
 		e := &call.Entries[i]
 		v := places[i].find()
 		// After a failure, a figure is acted on only as the outage policy does.
 		usable := v != nil && v.usage.At >= lastFailure && !slices.Contains(views, v)
-		if !usable || !v.answerWithin(f.slack(e.Meter.Params()), e, now) {
+		answered := false
+		if usable {
+			answered = v.answerWithin(f.slack(e.Meter.Params()), e, now)
+		}
+		if !answered {
 			shards.unlock()
 			return false
 		}
@@ -43,7 +48,7 @@ func (f *Fleet) decideWithinSlack(call *driver.Call) bool {
 	call.Time = now
 	i := 0
 	for e, passes := range call.Passes {
-		if isApplied(e, passes) {
+		if movesCost(e, passes) {
 			f.record(views[i], e, now)
 			e.Verdict.Remaining -= e.Cost
 		}

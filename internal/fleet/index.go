@@ -13,13 +13,15 @@ type index struct {
 }
 
 func (x *index) find(id viewID) *view {
+	if len(x.slots) == 0 {
+		return nil
+	}
 	mask := uint64(len(x.slots) - 1)
-	for i := id[0]; len(x.slots) > 0; i++ {
+	for i := id[0]; ; i++ {
 		if v := x.slots[i&mask]; v == nil || v.id == id {
 			return v
 		}
 	}
-	return nil
 }
 
 // add takes a view that is not there yet.

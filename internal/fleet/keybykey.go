@@ -36,7 +36,7 @@ func (f *Fleet) askKeyByKey(ctx context.Context, call *driver.Call) error {
 	var writes []int
 	i := 0
 	for e, passes := range call.Passes {
-		if e.Op == driver.OpReset || isApplied(e, passes) {
+		if e.Op == driver.OpReset || movesCost(e, passes) {
 			writes = append(writes, i)
 		}
 		i++
@@ -46,7 +46,7 @@ func (f *Fleet) askKeyByKey(ctx context.Context, call *driver.Call) error {
 		return f.giveUp(call, written.claimList(len(call.Entries)), err)
 	}
 	written.copyTo(call)
-	if slices.ContainsFunc(writes, func(i int) bool { return lostItsRoom(&call.Entries[i]) }) {
+	if slices.ContainsFunc(writes, func(i int) bool { return wasRefusedAfterCheck(&call.Entries[i]) }) {
 		f.giveBack(ctx, call, written)
 		return nil
 	}
@@ -54,8 +54,8 @@ func (f *Fleet) askKeyByKey(ctx context.Context, call *driver.Call) error {
 	return nil
 }
 
-func lostItsRoom(e *driver.Entry) bool {
-	return e.Op == driver.OpTake && e.Group == 0 && e.Verdict.RetryAfter != 0
+func wasRefusedAfterCheck(e *driver.Entry) bool {
+	return e.Op == driver.OpTake && e.Group == 0 && e.Refuses()
 }
 
 // part is the request for the entries of a call that have one key.

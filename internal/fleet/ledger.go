@@ -15,11 +15,18 @@ const (
 	maxRefundsSent = 14
 )
 
-// ledger is what a node owes the store for one view.
+// ledger is what a node owes the store for one view. The view's lock guards it.
 //
-// Each cost that the node admitted without asking is in exactly one place: in runs,
-// until a request carries it; with a carrier, until its outcome is known; or in
-// uncertain, if it never will be. unreported is the sum of all three.
+// Each cost that the node has admitted on its own is in one of three states:
+//
+//	unsent     It is in runs, until a request takes it along in a report.
+//	carried    A claim among the carriers has it, until that request's outcome is known. If the
+//	           request ran, the cost is done with. If it did not, the cost is unsent again.
+//	uncertain  The outcome will never be known, so the cost must not be added again. The store
+//	           is raised to the baseline plus that cost instead: with a baseline of 50 and 10
+//	           uncertain, a store that has 50 gets 60, and one that has 60 is left alone.
+//
+// The invariant is that unreported is the sum of all three.
 type ledger struct {
 	runs       runs
 	refunds    []refund
@@ -40,16 +47,23 @@ type refund struct {
 	Earlier driver.Receipt
 }
 
+func (v *view) openLedger() *ledger {
+	if v.ledger == nil {
+		v.ledger = new(ledger)
+	}
+	return v.ledger
+}
+
 // isEmpty is true for a nil ledger too.
 func (l *ledger) isEmpty() bool {
 	if l == nil {
 		return true
 	}
-	return !l.hasNews() && len(l.carriers) == 0 && l.share == nil
+	return !l.hasUnsent() && len(l.carriers) == 0 && l.share == nil
 }
 
-// hasNews reports whether there is anything to send. A nil ledger has nothing.
-func (l *ledger) hasNews() bool {
+// hasUnsent reports whether there is anything to send. A nil ledger has nothing.
+func (l *ledger) hasUnsent() bool {
 	return l != nil && len(l.runs)+len(l.refunds)+len(l.uncertain) > 0
 }
 
@@ -69,39 +83,41 @@ func (l *ledger) dropExpiredRuns(p *algorithm.Params, now int64) {
 // spend notes a cost that the node has admitted.
 func (l *ledger) spend(p *algorithm.Params, cost, now int64) {
 	cost = min(cost, algorithm.MaxUsed-l.unreported)
-	if last := len(l.runs) - 1; last >= 0 && l.runs[last].takes(now) {
+	l.unreported += cost
+	last := len(l.runs) - 1
+	if last >= 0 && l.runs[last].takes(now) {
 		l.runs[last].Cost += cost
 		l.runs[last].To = max(l.runs[last].To, now)
-	} else {
-		if len(l.runs) == maxRuns {
-			l.dropExpiredRuns(p, now)
-		}
-		l.runs.add(newRun(p, cost, now))
+		return
 	}
-	l.unreported += cost
+	if len(l.runs) == maxRuns {
+		l.dropExpiredRuns(p, now)
+	}
+	l.runs.add(newRun(p, cost, now))
 }
 
-// unspend takes a refund out of the run that holds its cost, if that has not been sent.
-func (l *ledger) unspend(e *driver.Entry) bool {
+// refund takes a refund out of the run that holds its cost. If that has been sent, the
+// refund must be sent too.
+func (l *ledger) refund(e *driver.Entry) {
 	i := l.runs.holding(e)
 	if i < 0 {
-		return false
+		l.refunds = append(l.refunds, refund{Cost: e.Cost, Earlier: e.Earlier})
+		return
 	}
 	l.runs[i].Cost -= e.Cost
 	l.unreported -= e.Cost
-	return true
 }
 
-// doubt keeps runs that the store may or may not have. They are not in the baseline.
-func (l *ledger) doubt(doubted runs, baseline algorithm.Usage) {
-	if len(doubted) == 0 {
+// addUncertain keeps runs that the store may or may not have. They are not in the baseline.
+func (l *ledger) addUncertain(more runs, baseline algorithm.Usage) {
+	if len(more) == 0 {
 		return
 	}
 	if len(l.uncertain) > 0 {
 		baseline = earlier(baseline, l.baseline)
 	}
 	l.baseline = baseline
-	l.uncertain.add(doubted...)
+	l.uncertain.add(more...)
 }
 
 func earlier(a, b algorithm.Usage) algorithm.Usage {
@@ -111,46 +127,10 @@ func earlier(a, b algorithm.Usage) algorithm.Usage {
 	return a
 }
 
+func (l *ledger) addCarrier(c *claim) { l.carriers = append(l.carriers, c) }
+
 // dropCarrier removes one mention of a claim.
 func (l *ledger) dropCarrier(c *claim) {
 	i := slices.Index(l.carriers, c)
 	l.carriers = slices.Delete(l.carriers, i, i+1)
-}
-
-// report is the part of a ledger that one request carries.
-type report struct {
-	runs      runs
-	refunds   []refund
-	uncertain runs
-	baseline  algorithm.Usage
-}
-
-// takeReport moves the ledger's news into a report.
-func (l *ledger) takeReport() *report {
-	sent := min(len(l.refunds), maxRefundsSent)
-	r := &report{runs: l.runs, refunds: l.refunds[:sent:sent], uncertain: l.uncertain, baseline: l.baseline}
-	l.runs = nil
-	l.uncertain = nil
-	l.refunds = l.refunds[sent:]
-	if len(l.refunds) == 0 {
-		l.refunds = nil
-	}
-	return r
-}
-
-// endReport takes back what the store did not get. The view's figure was known when
-// the report left.
-func (l *ledger) endReport(r *report, outcome Outcome, known algorithm.Usage) {
-	switch outcome {
-	case Ran:
-		l.unreported -= r.runs.cost() + r.uncertain.cost()
-	case Unknown:
-		// A refund that may have run is dropped, which leaves too much charged, never too little.
-		l.doubt(r.runs, known)
-		l.doubt(r.uncertain, r.baseline)
-	default:
-		l.runs.add(r.runs...)
-		l.refunds = append(l.refunds, r.refunds...)
-		l.doubt(r.uncertain, r.baseline)
-	}
 }

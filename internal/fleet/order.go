@@ -13,7 +13,7 @@ const maxFollowed = 2
 
 // waitForReports lets what must reach the store first get there.
 func (r *Request) waitForReports(ctx context.Context) error {
-	if !r.carries() {
+	if !r.carriesAmendments() {
 		if err := r.fleet.flush(ctx, r.viewsWithAmendments()); err != nil {
 			return err
 		}
@@ -37,7 +37,7 @@ func (r *Request) viewsWithAmendments() []*view {
 	defer r.shards.unlock()
 	var views []*view
 	for i := range r.claims {
-		if v := r.claims[i].view; v.ledger.hasNews() || r.fleet.doubts(v) {
+		if v := r.claims[i].view; v.ledger.hasUnsent() || r.fleet.doubts(v) {
 			views = append(views, v)
 		}
 	}
@@ -70,7 +70,9 @@ func (r *Request) carrierToFollow() *Batch {
 // another's report, as batches can. It is if the cost fits even with all that is
 // unreported, and that is within the slack, and was spent a moment ago.
 func (c *claim) mayOvertake(carrier *claim) bool {
-	f, v, p := c.request.fleet, c.view, c.entry.Meter.Params()
+	f := c.request.fleet
+	v := c.view
+	p := c.entry.Meter.Params()
 	fits := spends(c.entry.Op) && c.entry.Cost > 0 && v.left(p) >= 0
 	if !fits || v.unreported() > f.slack(p) || carrier.report == nil {
 		return false

@@ -43,40 +43,30 @@ func (f *Fleet) giveUp(call *driver.Call, claims []*claim, err error) error {
 	return err
 }
 
+// policyCall is a call while the outage policy decides it.
+type policyCall struct {
+	fleet *Fleet
+	nodes int64 // among which what is left is shared
+	now   int64
+}
+
 // decideByPolicy needs the locks of the places.
 func (f *Fleet) decideByPolicy(call *driver.Call, places []place, claims []*claim) {
-	now := f.clock.now()
-	call.Degraded = true
-	call.Time = now
-	nodes := int64(f.Nodes())
-	if f.config.Policy != Local {
-		nodes = 1
+	p := policyCall{fleet: f, nodes: 1, now: f.clock.now()}
+	if f.config.Policy == Local {
+		p.nodes = int64(f.Nodes())
 	}
-
 	views := make([]*view, 0, 4)
 	for i := range call.Entries {
-		e := &call.Entries[i]
-		v := places[i].findOrAdd(e)
-		views = append(views, v)
-		if checks(e.Op) {
-			e.Verdict = f.verdictByPolicy(v, e, v.share(e, nodes, now).check(e, now), now)
-		}
+		views = append(views, places[i].findOrAdd(&call.Entries[i]))
 	}
 
-	i := 0
-	for e, passes := range call.Passes {
-		v, c := views[i], claims[i]
-		i++
-		if isApplied(e, passes) && e.Meter.Params().Count > 0 {
-			f.spendByPolicy(v, e, nodes, now)
-			if c != nil {
-				c.admit(v, now)
-			} else {
-				f.record(v, e, now)
-			}
-		} else if e.Op == driver.OpCharge {
-			e.Verdict = f.verdictByPolicy(v, e, v.share(e, nodes, now).check(e, now), now)
-		}
+	call.Degraded = true
+	call.Time = p.now
+	call.Run(func(i int, action driver.Action) driver.Verdict {
+		return p.act(action, views[i], &call.Entries[i], claims[i])
+	})
+	for _, v := range views {
 		v.recount()
 	}
 	if f.config.Policy == Allow {
@@ -84,19 +74,47 @@ func (f *Fleet) decideByPolicy(call *driver.Call, places []place, claims []*clai
 	}
 }
 
-// spendByPolicy applies an entry to the view's share.
-func (f *Fleet) spendByPolicy(v *view, e *driver.Entry, nodes, now int64) {
-	s := v.share(e, nodes, now)
-	if e.Op == driver.OpRefund {
-		s.refund(e, now)
-		v.refusedUntil = 0
+// act does one action of [driver.Call.Run] to the view's share.
+func (p *policyCall) act(action driver.Action, v *view, e *driver.Entry, c *claim) driver.Verdict {
+	hasEffect := e.Cost > 0 && e.Meter.Params().Count > 0
+	switch {
+	case action == driver.Check:
+		return p.check(v, e)
+	case action == driver.Add && hasEffect:
+		verdict := p.spend(v, e)
+		p.owe(v, e, c)
+		return verdict
+	case action == driver.Add && !e.Op.Checks(): // it records nothing, but needs a verdict
+		return p.check(v, e)
+	case action == driver.Refund && hasEffect:
+		v.share(e, p.nodes, p.now).refund(e, p.now)
+		p.owe(v, e, c)
+	}
+	return e.Verdict
+}
+
+func (p *policyCall) check(v *view, e *driver.Entry) driver.Verdict {
+	verdict := v.share(e, p.nodes, p.now).check(e, p.now)
+	return p.fleet.verdictByPolicy(v, e, verdict, p.now)
+}
+
+func (p *policyCall) spend(v *view, e *driver.Entry) driver.Verdict {
+	verdict := v.share(e, p.nodes, p.now).spend(e, p.now)
+	if e.Op.Checks() { // the policy has let it pass, and that stands
+		return verdict
+	}
+	return p.fleet.verdictByPolicy(v, e, verdict, p.now)
+}
+
+// owe enters in the ledger an entry that the policy has applied. Its claim is nil if no
+// request has taken the entry to the store.
+func (p *policyCall) owe(v *view, e *driver.Entry, c *claim) {
+	if c == nil {
+		p.fleet.record(v, e, p.now)
 		return
 	}
-	verdict := s.spend(e, now)
-	if e.Op == driver.OpTake {
-		verdict.RetryAfter = 0 // the check stands
-	}
-	e.Verdict = f.verdictByPolicy(v, e, verdict, now)
+	c.admit(v, p.now)
+	v.recount()
 }
 
 // verdictByPolicy is the answer to an entry to which the view's share says verdict.
@@ -110,7 +128,7 @@ func (f *Fleet) verdictByPolicy(v *view, e *driver.Entry, verdict driver.Verdict
 		return verdict
 	}
 	verdict.RetryAfter = min(verdict.RetryAfter, degradedWait)
-	if v.hasLimitOf(e.Meter) && checks(e.Op) {
+	if v.hasLimitOf(e.Meter) && e.Op.Checks() {
 		verdict.RetryAfter = max(verdict.RetryAfter, v.knownWait(e.Cost, now))
 	}
 	verdict.RefillAfter = min(verdict.RefillAfter, verdict.RetryAfter)
@@ -126,7 +144,7 @@ func allowAnyway(call *driver.Call) {
 		if e.Group != 0 || e.Verdict.RetryAfter == weir.Never {
 			continue
 		}
-		if checks(e.Op) && e.Verdict.RetryAfter != 0 {
+		if e.Refuses() {
 			call.Uncharged = true
 		}
 		e.Verdict = driver.Verdict{Remaining: e.Meter.Params().Capacity}

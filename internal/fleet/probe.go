@@ -21,7 +21,7 @@ func (b *batcher) probe() *Batch {
 	batch := b.newBatch()
 	batch.Requests = append(batch.Requests, &Request{fleet: b.fleet, Entries: []Entry{peek}})
 	batch.isProbe = true
-	b.addFlight(batch)
+	b.activate(batch)
 	b.probes++
 	go func() {
 		ctx, cancel := context.WithTimeout(context.Background(), Patience(b.fleet.config.Timeout))
@@ -37,7 +37,7 @@ func (b *batcher) probe() *Batch {
 // probeUnlessProbing needs b.mu. A probe that is still connecting does not count once the
 // server has been heard since, as that has freed a connection.
 func (b *batcher) probeUnlessProbing() {
-	for _, batch := range b.flights {
+	for _, batch := range b.active {
 		overtaken := batch.state == connecting && batch.since < b.heard
 		if batch.isProbe && batch.isAwaited() && !overtaken {
 			return

@@ -9,13 +9,13 @@ import (
 	"github.com/weir-go/weir/driver"
 )
 
-// reportEvery is how long spent cost waits for company before it is reported.
+// reportEvery is how long spent cost waits before it is reported, so that one report holds many.
 const reportEvery = 20 * time.Millisecond
 
 // reporter has the signals of the goroutine that sends the ledgers to the store. A
 // ledger also goes ahead of any request on its view, without waiting for that.
 type reporter struct {
-	due       chan struct{} // a ledger has news
+	due       chan struct{} // a ledger has something to send
 	urgent    chan struct{} // half of a view's slack is gone
 	recovered chan struct{} // a server is back
 }
@@ -26,33 +26,17 @@ func (r *reporter) init() {
 	r.recovered = make(chan struct{}, 1)
 }
 
-// isApplied reports whether an entry changes its state, given whether its group passes.
-func isApplied(e *driver.Entry, passes bool) bool {
-	if e.Op == driver.OpTake && !passes {
-		return false
-	}
-	return e.Op != driver.OpPeek && e.Cost > 0
-}
-
-func (v *view) openLedger() *ledger {
-	if v.ledger == nil {
-		v.ledger = new(ledger)
-	}
-	return v.ledger
-}
-
 // record enters a take, a charge or a refund that the node has made on its own into
 // the view's ledger. It needs the view's lock.
 func (f *Fleet) record(v *view, e *driver.Entry, now int64) {
 	l := v.openLedger()
 	if e.Op == driver.OpRefund {
-		if !l.unspend(e) {
-			l.refunds = append(l.refunds, refund{Cost: e.Cost, Earlier: e.Earlier})
-		}
-		v.refusedUntil = 0
+		l.refund(e)
+		v.forgetRefusal()
 	} else {
 		half := f.slack(e.Meter.Params()) / 2
-		if l.unreported <= half && l.unreported+e.Cost > half {
+		crossesHalf := l.unreported <= half && l.unreported+e.Cost > half
+		if crossesHalf {
 			signal(f.reporter.urgent)
 		}
 		l.spend(e.Meter.Params(), e.Cost, now)
@@ -60,10 +44,10 @@ func (f *Fleet) record(v *view, e *driver.Entry, now int64) {
 	f.ledgerChanged(v)
 }
 
-// ledgerChanged puts a view with news before the reporter. It needs the view's lock.
+// ledgerChanged lists a view for the reporter if it has something to send. It needs the view's lock.
 func (f *Fleet) ledgerChanged(v *view) {
 	v.recount()
-	if v.ledger.listed || !v.ledger.hasNews() {
+	if v.ledger.listed || !v.ledger.hasUnsent() {
 		return
 	}
 	v.ledger.listed = true
@@ -78,7 +62,8 @@ func (f *Fleet) keepReporting(ctx context.Context) {
 			return
 		case <-f.reporter.due:
 		}
-		if !sleep(ctx, reportEvery, f.reporter.urgent) {
+		sleep(ctx, reportEvery, f.reporter.urgent)
+		if ctx.Err() != nil {
 			return
 		}
 		began := time.Now()
@@ -88,18 +73,11 @@ func (f *Fleet) keepReporting(ctx context.Context) {
 	}
 }
 
-// Report sends the news of every ledger to the store.
+// Report sends the store what every ledger has not sent.
 func (f *Fleet) Report(ctx context.Context) error {
 	var due []*view
 	for i := range f.views.shards {
-		s := &f.views.shards[i]
-		s.Lock()
-		s.due = slices.DeleteFunc(s.due, func(v *view) bool {
-			v.ledger.listed = v.ledger.hasNews()
-			return !v.ledger.listed
-		})
-		due = append(due, s.due...)
-		s.Unlock()
+		due = f.views.shards[i].appendDue(due)
 	}
 	if len(due) == 0 {
 		return nil
@@ -111,7 +89,18 @@ func (f *Fleet) Report(ctx context.Context) error {
 	return nil
 }
 
-// flush refreshes views until their ledgers have no news that they had at the start.
+// appendDue appends the views that have something to send, and takes the others off the list.
+func (s *shard) appendDue(views []*view) []*view {
+	s.Lock()
+	defer s.Unlock()
+	for _, v := range s.due {
+		v.ledger.listed = v.ledger.hasUnsent()
+	}
+	s.due = slices.DeleteFunc(s.due, func(v *view) bool { return !v.ledger.listed })
+	return append(views, s.due...)
+}
+
+// flush refreshes views until their ledgers have sent all that they had at the start.
 func (f *Fleet) flush(ctx context.Context, views []*view) error {
 	for len(views) > 0 {
 		var unfinished []*view

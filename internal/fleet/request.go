@@ -5,7 +5,6 @@ import (
 	"sync"
 
 	"github.com/weir-go/weir/driver"
-	"github.com/weir-go/weir/internal/engine/algorithm"
 )
 
 const (
@@ -19,11 +18,20 @@ const (
 
 // Request is one call on its way to the store, with what its views add to it.
 //
-// It is open from when it takes hold of its views, is submitted to a batch, and is
-// resolved once its outcome is known or never will be. Its caller may abandon it at
-// any time. Once it is both resolved and abandoned, whatever the store did that the
-// caller was not told, or the reverse, is entered in the ledgers. Its shards' locks
-// guard these steps.
+// Each attempt takes it through these states:
+//
+//	open       Its claims hold their views. It stays so while it waits for reports that the
+//	           store must get first.
+//	submitted  It has its Entries, and is in a batch.
+//	resolved   Its outcome is known, or never will be, and its claims are released. A request
+//	           whose server is down gets here without a batch.
+//
+// After [Behind] or [Late] it is opened again. Apart from those states, its caller may
+// abandon it, and so not act on the store's answer.
+//
+// The invariant is that the store comes to agree with what the caller was told. Whichever of
+// resolve and abandon comes second enters any difference between the two in the ledgers.
+// The locks of the request's shards guard each change of state.
 type Request struct {
 	// Entries are for the backend to run. Those of the call come last.
 	Entries []Entry
@@ -38,30 +46,16 @@ type Request struct {
 	claims    []claim     // one for each entry of the call
 	shards    shardSet
 	isRefresh bool
-	// goesDirectly is the caller's offer to send the request, and after the submission its duty.
-	goesDirectly bool
+	// callerSends says that the batch has no sender, as the caller's offer to send it was taken.
+	callerSends bool
 
 	batch     *Batch // nil until it is submitted
 	resolved  bool
 	abandoned bool
-	// The fleet's own record of the end. The backend may still be writing its fields
-	// when a batch is called off.
+	// The fleet keeps its own record of the outcome, as the backend may still be writing
+	// its fields when a batch is cancelled.
 	outcome Outcome
 	err     error
-}
-
-// claim is a request's hold on the view of one entry.
-type claim struct {
-	request *Request
-	entry   *driver.Entry
-	view    *view
-
-	// As of the submission.
-	replies uint32
-	known   algorithm.Usage
-	report  *report
-
-	admittedAt int64 // when the outage policy applied the entry, or 0
 }
 
 // requests are pooled, as they would be most of what a decision allocates. Each starts
@@ -92,10 +86,10 @@ func (f *Fleet) newRequest(entries []driver.Entry) *Request {
 	return r
 }
 
-// open starts a request for entries that one server can run together.
-func (f *Fleet) open(entries []driver.Entry, mayGoDirectly bool) *Request {
+// open starts a request for entries that one server can run together. With offersToSend,
+// the caller may have to send it from its own goroutine, which wait does.
+func (f *Fleet) open(entries []driver.Entry, offersToSend bool) *Request {
 	r := f.newRequest(entries)
-	r.goesDirectly = mayGoDirectly && len(entries) <= maxCarrierEntries
 	places := f.views.appendPlaces(make([]place, 0, 4), entries)
 	r.shards = r.shards.withPlaces(places)
 	r.shards.lock()
@@ -104,7 +98,7 @@ func (f *Fleet) open(entries []driver.Entry, mayGoDirectly bool) *Request {
 		e := &r.call.Entries[i]
 		r.claims = append(r.claims, claim{request: r, entry: e, view: places[i].findOrAdd(e)})
 	}
-	r.begin()
+	r.begin(offersToSend)
 	return r
 }
 
@@ -116,46 +110,48 @@ func (f *Fleet) openRefresh(v *view) *Request {
 	r.isRefresh = true
 	r.shards = append(r.shards, v.shard)
 	r.claims = append(r.claims, claim{request: r, entry: &r.call.Entries[0], view: v})
-	r.begin()
+	r.begin(false)
 	return r
 }
 
-// begin takes hold of the views, and submits the request unless something must go
-// ahead of it. It needs the shards' locks.
-func (r *Request) begin() {
+// begin starts an attempt, and submits the request unless something must go ahead of it.
+// It needs the shards' locks.
+func (r *Request) begin(offersToSend bool) {
 	r.batch = nil
 	r.resolved = false
 	for i := range r.claims {
-		c := &r.claims[i]
-		c.view = c.view.current()
-		c.view.requests++
-		if spends(c.entry.Op) {
-			c.view.asking += c.entry.Cost
-		}
+		r.claims[i].hold()
 	}
-	if r.carries() && r.carrierToFollow() == nil {
-		r.submit()
-	} else {
-		r.goesDirectly = false
+	if r.carriesAmendments() && r.carrierToFollow() == nil {
+		r.submit(offersToSend)
 	}
 }
 
-func (r *Request) carries() bool { return len(r.claims) <= maxCarrierEntries }
+func (r *Request) carriesAmendments() bool { return len(r.claims) <= maxCarrierEntries }
 
-// submit queues the request, or resolves it if its server is down. It needs the shards' locks.
-func (r *Request) submit() {
-	b, err := r.fleet.batcherOf(r.claims[0].view.state.Key)
-	if err == nil {
-		err = b.refusal(r)
-	}
-	if err == nil {
-		r.Entries = r.Entries[:0]
-		r.addEntries()
-		r.batch, err = b.enqueue(r)
-	}
-	if err != nil {
+// isOpen is for the caller's goroutine, and needs no lock: no other goroutine changes a
+// request that has no batch.
+func (r *Request) isOpen() bool { return r.batch == nil && !r.resolved }
+
+// submit queues the request, or resolves it if it cannot. It needs the shards' locks.
+func (r *Request) submit(offersToSend bool) {
+	if err := r.joinBatch(offersToSend); err != nil {
 		r.resolve(NotRun, err)
 	}
+}
+
+func (r *Request) joinBatch(offersToSend bool) error {
+	b, err := r.fleet.batcherOf(r.claims[0].view.state.Key)
+	if err != nil {
+		return err
+	}
+	// enqueue looks again. This look saves building entries throughout an outage.
+	if err := b.refusal(r); err != nil {
+		return err
+	}
+	r.buildEntries()
+	r.batch, err = b.enqueue(r, offersToSend)
+	return err
 }
 
 // wait returns once the store has run the request, whose call then has the verdicts.
@@ -172,27 +168,20 @@ func (r *Request) wait(ctx context.Context) error {
 			return errStale
 		}
 		r.shards.lock()
-		r.begin()
+		r.begin(false)
 		r.shards.unlock()
 	}
 }
 
 func (r *Request) waitForAttempt(ctx context.Context) error {
-	if r.batch == nil && !r.resolved {
-		err := r.waitForReports(ctx)
-		r.shards.lock()
-		if err == nil {
-			r.submit()
-		} else {
-			r.resolve(NotRun, err)
-		}
-		r.shards.unlock()
+	if r.isOpen() {
+		r.submitAfterReports(ctx)
 	}
 	if r.batch == nil {
 		return r.err
 	}
-	if r.goesDirectly {
-		r.goesDirectly = false
+	if r.callerSends {
+		r.callerSends = false
 		r.batch.batcher.sendDirectly(r.batch)
 	}
 	if err := r.batch.wait(ctx); err != nil {
@@ -202,9 +191,21 @@ func (r *Request) waitForAttempt(ctx context.Context) error {
 	return r.err
 }
 
-// withdraw takes the request out of its batch if that has not left, so that it charges nothing.
+func (r *Request) submitAfterReports(ctx context.Context) {
+	err := r.waitForReports(ctx)
+	r.shards.lock()
+	defer r.shards.unlock()
+	if err != nil {
+		r.resolve(NotRun, err)
+		return
+	}
+	r.submit(false)
+}
+
+// withdraw takes the request out of its batch if that is still queued, so that it charges nothing.
 func (r *Request) withdraw(err error) {
-	if !r.batch.remove(r) {
+	removed := r.batch.remove(r)
+	if !removed {
 		return
 	}
 	r.shards.lock()

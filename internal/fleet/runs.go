@@ -69,11 +69,13 @@ func (rs *runs) add(more ...run) {
 // too short.
 func (rs *runs) mergeClosest() {
 	all := *rs
-	closest, leastSpan := 0, int64(math.MaxInt64)
+	closest := 0
+	leastSpan := int64(math.MaxInt64)
 	for i := range len(all) - 1 {
 		span := all[i+1].To - all[i].From
 		if all[i].End == all[i+1].End && span < leastSpan {
-			closest, leastSpan = i, span
+			closest = i
+			leastSpan = span
 		}
 	}
 	all[closest+1].Cost += all[closest].Cost

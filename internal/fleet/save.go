@@ -130,10 +130,10 @@ func (v *view) saveLedger(now int64, final bool) *savedLedger {
 				baseline = earlier(baseline, c.report.baseline)
 			}
 		}
-		l.doubt(runs{newRun(v.params(), inFlight, now)}, baseline)
+		l.addUncertain(runs{newRun(v.params(), inFlight, now)}, baseline)
 	}
 	if !final {
-		l.doubt(l.runs, v.usage)
+		l.addUncertain(l.runs, v.usage)
 		l.runs = nil
 		l.refunds = nil
 	}
@@ -149,7 +149,8 @@ func (f *Fleet) load(saved *io.SectionReader) error {
 	err := f.decode(saved)
 	if errors.Is(err, errOtherScope) {
 		return err
-	} else if err != nil {
+	}
+	if err != nil {
 		return fmt.Errorf("%w: %w", ErrBadState, err)
 	}
 	f.checker.orderSweep(0, f.clock.now())

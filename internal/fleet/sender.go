@@ -6,14 +6,15 @@ import (
 	"time"
 )
 
-// keepSending starts with a reserved place. It lingers between spells of work: a new
+// keepSending starts with a reserved slot. It lingers between spells of work: a new
 // goroutine has to grow its stack to the depth of the backend's client, which costs as
 // much as several decisions.
 func (b *batcher) keepSending() {
 	const linger = 100 * time.Millisecond
 	timer := time.NewTimer(linger)
 	for {
-		for b.sendNext() {
+		reservedAnother := b.sendNext()
+		if reservedAnother {
 			continue
 		}
 		timer.Reset(linger)
@@ -25,7 +26,7 @@ func (b *batcher) keepSending() {
 	}
 }
 
-// sendNext sends a batch in the place that is reserved, and reports whether it has
+// sendNext sends a batch in the slot that is reserved, and reports whether it has
 // reserved another.
 func (b *batcher) sendNext() bool {
 	b.mu.Lock()
@@ -49,28 +50,28 @@ func (b *batcher) sendNext() bool {
 // gather gives more callers the chance to join the next batch, as a batch's fixed cost
 // is that of ten decisions. It needs b.mu, and lets go of it meanwhile.
 //
-// In a crowd, it lets those that are ready to run do so. Over a long round trip, it
-// spreads the departures evenly. If all places were taken at once, the next caller
+// After a batch with several callers, it lets those that are ready to run do so. Over a long round trip, it
+// spreads the batches evenly. If all slots were taken at once, the next caller
 // would wait for a whole round trip before its own.
 func (b *batcher) gather() {
 	var pause time.Duration
 	if b.inFlight >= minInFlight && len(b.queue) == 1 {
-		spacing := b.roundTrip / time.Duration(b.places())
-		pause = spacing - time.Since(b.lastLeft)
+		spacing := b.roundTrip / time.Duration(b.slots())
+		pause = spacing - time.Since(b.lastSentAt)
 	}
 	switch {
 	case pause > 0:
 		b.mu.Unlock()
 		time.Sleep(pause)
 		b.mu.Lock()
-	case b.crowded:
+	case b.lastWasShared:
 		b.mu.Unlock()
 		runtime.Gosched()
 		b.mu.Lock()
 	}
 }
 
-// send runs a batch that is among the flights, and resolves it.
+// send runs a batch that is active, and resolves it.
 func (b *batcher) send(ctx context.Context, batch *Batch) {
 	if len(batch.Requests) > 0 { // all its callers may have left
 		batch.prepare()
@@ -84,7 +85,7 @@ func (b *batcher) complete(batch *Batch) {
 	serverTime, outage := batch.result()
 
 	b.mu.Lock()
-	if batch.state == finished { // it has been called off
+	if batch.state == finished { // it has been cancelled
 		b.mu.Unlock()
 		return
 	}
@@ -93,19 +94,19 @@ func (b *batcher) complete(batch *Batch) {
 	if serverTime != 0 {
 		b.measure(batch, serverTime)
 	}
-	var calledOff []*Batch
+	var cancelled []*Batch
 	if outage != nil {
-		calledOff = b.noteFailure(outage)
+		cancelled = b.noteFailure(outage)
 	} else if wasWritten || batch.metFault() {
 		b.noteAnswer(batch)
 	}
 	b.mu.Unlock()
 
-	resolveUnsent(calledOff)
+	resolveUnsent(cancelled)
 	batch.resolve(wasWritten)
 }
 
-// measure learns the round trip and the server's clock from a reply. It needs b.mu.
+// measure estimates the round trip and the server's clock from a reply. It needs b.mu.
 func (b *batcher) measure(batch *Batch, serverTime int64) {
 	clock := &b.fleet.clock
 	b.skew = correctSkew(b.skew, serverTime, batch.sentLocal, clock.local())

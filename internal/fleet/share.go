@@ -30,7 +30,7 @@ func (v *view) share(e *driver.Entry, nodes, now int64) *share {
 	l.share.nodes = max(l.share.nodes, nodes) // within an outage, a share never grows
 	if !v.hasLimitOf(e.Meter) && e.Meter.Params().Count > 0 {
 		v.meter = v.shard.meterOf(e.Meter.Limit())
-		v.refusedUntil = 0 // the store named that wait under the earlier limit
+		v.forgetRefusal() // the store named that wait under the earlier limit
 	}
 	return l.share
 }

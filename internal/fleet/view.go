@@ -32,7 +32,7 @@ type view struct {
 	replies        uint32
 	contestedUntil int64
 
-	// From the latest reply.
+	// These are from the latest reply.
 	usage        algorithm.Usage // its At is 0 if there has been none
 	refillAt     int64
 	refusedCost  int64 // this cost, or a higher one, is refused
@@ -69,13 +69,15 @@ func (v *view) knownWait(cost, now int64) time.Duration {
 
 // hasLimitOf reports whether two meters of one identity also have one count and burst.
 func (v *view) hasLimitOf(m *driver.Meter) bool {
-	own, other := v.params(), m.Params()
+	own := v.params()
+	other := m.Params()
 	return own.Count == other.Count && own.Capacity == other.Capacity
 }
 
-// learn takes in the store's answer to an entry, unless a later one has come first.
-// The view had had repliesBefore replies when the entry was sent.
-func (v *view) learn(e *Entry, repliesBefore uint32, overdue bool) {
+// update takes in the store's answer to an entry, unless a later one has come first.
+// The view had had repliesBefore replies when the entry was sent. An overdue answer is one
+// whose caller the policy has answered already.
+func (v *view) update(e *Entry, repliesBefore uint32, overdue bool) {
 	if e.Op == driver.OpReset {
 		v.resetAt = e.Usage.At
 	}
@@ -92,19 +94,26 @@ func (v *view) learn(e *Entry, repliesBefore uint32, overdue bool) {
 	v.replies++
 	v.usage = e.Usage
 	v.refillAt = after(e.Usage.At, e.Verdict.RefillAfter)
+	v.noteRefusal(e)
+}
 
+// noteRefusal remembers which cost the store's answer rules out, and until when.
+func (v *view) noteRefusal(e *Entry) {
 	refused := e.Verdict.RetryAfter > 0 && e.Verdict.RetryAfter != weir.Never
 	switch {
-	case refused && checks(e.Op):
+	case refused && e.Op.Checks():
 		v.refusedCost = e.Cost
 		v.refusedUntil = after(e.Usage.At, e.Verdict.RetryAfter)
 	case e.Verdict.Remaining == 0:
 		v.refusedCost = 1
 		v.refusedUntil = v.refillAt
 	default:
-		v.refusedUntil = 0
+		v.forgetRefusal()
 	}
 }
+
+// forgetRefusal is for when the wait that the store named may have become too long.
+func (v *view) forgetRefusal() { v.refusedUntil = 0 }
 
 // follows reports whether the entry ran after the one that gave an earlier figure.
 // Within one instant, usage grows unless something is given back.
@@ -112,15 +121,11 @@ func (e *Entry) follows(earlier algorithm.Usage) bool {
 	if e.Usage.At != earlier.At {
 		return e.Usage.At > earlier.At
 	}
-	return givesBack(e.Op) || e.Usage.Used >= earlier.Used
+	return e.Op.GivesBack() || e.Usage.Used >= earlier.Used
 }
 
 // after is the time t + d, held to a century so that it cannot overflow.
 func after(t int64, d time.Duration) int64 { return t + int64(min(d, 100*weir.MaxPeriod)) }
-
-func checks(op driver.Op) bool    { return op == driver.OpTake || op == driver.OpPeek }
-func spends(op driver.Op) bool    { return op == driver.OpTake || op == driver.OpCharge }
-func givesBack(op driver.Op) bool { return op == driver.OpRefund || op == driver.OpReset }
 
 // remembersReset reports whether another node could still hold a figure from before
 // this node's reset.
