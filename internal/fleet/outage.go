@@ -64,33 +64,26 @@ func (f *Fleet) decideByPolicy(call *driver.Call, places []place, claims []*clai
 	call.Degraded = true
 	call.Time = p.now
 	call.Run(func(i int, action driver.Action) driver.Verdict {
-		return p.act(action, views[i], &call.Entries[i], claims[i])
+		e := &call.Entries[i]
+		switch action {
+		case driver.Check:
+			return p.check(views[i], e)
+		case driver.Add:
+			return p.add(views[i], e, claims[i])
+		case driver.Refund:
+			p.refund(views[i], e, claims[i])
+		}
+		return driver.Verdict{}
 	})
-	for _, v := range views {
-		v.recount()
+	for i, v := range views {
+		// A check alone can make a share. owe has counted the views of the admitted claims.
+		if claims[i] == nil || !claims[i].isAdmitted() {
+			v.recount()
+		}
 	}
 	if f.config.Policy == Allow {
 		allowAnyway(call)
 	}
-}
-
-// act does one action of [driver.Call.Run] to the view's share.
-func (p *policyCall) act(action driver.Action, v *view, e *driver.Entry, c *claim) driver.Verdict {
-	hasEffect := e.Cost > 0 && e.Meter.Params().Count > 0
-	switch {
-	case action == driver.Check:
-		return p.check(v, e)
-	case action == driver.Add && hasEffect:
-		verdict := p.spend(v, e)
-		p.owe(v, e, c)
-		return verdict
-	case action == driver.Add && !e.Op.Checks(): // it records nothing, but needs a verdict
-		return p.check(v, e)
-	case action == driver.Refund && hasEffect:
-		v.share(e, p.nodes, p.now).refund(e, p.now)
-		p.owe(v, e, c)
-	}
-	return e.Verdict
 }
 
 func (p *policyCall) check(v *view, e *driver.Entry) driver.Verdict {
@@ -98,13 +91,31 @@ func (p *policyCall) check(v *view, e *driver.Entry) driver.Verdict {
 	return p.fleet.verdictByPolicy(v, e, verdict, p.now)
 }
 
-func (p *policyCall) spend(v *view, e *driver.Entry) driver.Verdict {
-	verdict := v.share(e, p.nodes, p.now).spend(e, p.now)
-	if e.Op.Checks() { // the policy has let it pass, and that stands
-		return verdict
+func (p *policyCall) add(v *view, e *driver.Entry, c *claim) driver.Verdict {
+	wasChecked := e.Op.Checks()
+	if !changesUsage(e) {
+		if wasChecked {
+			return e.Verdict
+		}
+		return p.check(v, e)
 	}
-	return p.fleet.verdictByPolicy(v, e, verdict, p.now)
+	verdict := v.share(e, p.nodes, p.now).spend(e, p.now)
+	if !wasChecked { // a take has passed the policy's check, and that stands
+		verdict = p.fleet.verdictByPolicy(v, e, verdict, p.now)
+	}
+	p.owe(v, e, c)
+	return verdict
 }
+
+func (p *policyCall) refund(v *view, e *driver.Entry, c *claim) {
+	if changesUsage(e) {
+		v.share(e, p.nodes, p.now).refund(e, p.now)
+		p.owe(v, e, c)
+	}
+}
+
+// changesUsage is false for a cost of 0 and under a count of 0, for which no store records anything.
+func changesUsage(e *driver.Entry) bool { return e.Cost > 0 && e.Meter.Params().Count > 0 }
 
 // owe enters in the ledger an entry that the policy has applied. Its claim is nil if no
 // request has taken the entry to the store.
