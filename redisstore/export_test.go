@@ -2,6 +2,7 @@ package redisstore
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"github.com/weir-go/weir/internal/fleet"
@@ -10,9 +11,8 @@ import (
 // WithClock replaces Redis's clock.
 func WithClock(now func() time.Time) Option { return func(c *config) { c.now = now } }
 
-// OpenWithoutHeartbeats opens a store that takes itself for the only node, and so writes
-// nothing to Redis unless it is asked to.
-func OpenWithoutHeartbeats(url string, options ...Option) (*Store, error) {
+// openThrough is Open with a test's wrapper around the backend.
+func openThrough(wrap func(*backend) fleet.Backend, url string, options []Option) (*Store, error) {
 	c, err := newConfig(options)
 	if err != nil {
 		return nil, err
@@ -22,9 +22,67 @@ func OpenWithoutHeartbeats(url string, options ...Option) (*Store, error) {
 		return nil, err
 	}
 	b := newBackend(c, l)
-	b.layout.Store(int32(oneServer))
-	f, err := fleet.Start(context.Background(), onlyNode{b}, c.forFleet())
+	f, err := fleet.Start(context.Background(), wrap(b), c.forFleet())
 	return &Store{fleet: f, backend: b}, err
+}
+
+// OpenInOrder opens a store that sends one batch at a time, for a test that keeps advancing
+// the clock of [WithClock]. That clock is read before a script is sent. A refresh that was
+// overtaken would run at a time long past, and take a new window's usage for a loss.
+func OpenInOrder(url string, options ...Option) (*Store, error) {
+	return openThrough(func(b *backend) fleet.Backend { return &inOrder{backend: b} }, url, options)
+}
+
+type inOrder struct {
+	*backend
+	sending sync.Mutex
+}
+
+func (o *inOrder) Route(key fleet.Digest) (fleet.Server, error) {
+	server, err := o.backend.Route(key)
+	if err != nil {
+		return nil, err
+	}
+	ordered := orderedServer{server, &o.sending}
+	if direct, ok := server.(fleet.DirectServer); ok {
+		return orderedDirectServer{ordered, direct}, nil
+	}
+	return ordered, nil
+}
+
+type orderedServer struct {
+	fleet.Server
+	sending *sync.Mutex
+}
+
+func (s orderedServer) Send(ctx context.Context, batch *fleet.Batch) {
+	s.sending.Lock()
+	defer s.sending.Unlock()
+	s.Server.Send(ctx, batch)
+}
+
+type orderedDirectServer struct {
+	orderedServer
+	direct fleet.DirectServer
+}
+
+func (s orderedDirectServer) SendBriefly(batch *fleet.Batch, patience time.Duration) func() {
+	s.sending.Lock()
+	defer s.sending.Unlock()
+	rest := s.direct.SendBriefly(batch, patience)
+	if rest != nil {
+		rest()
+	}
+	return nil
+}
+
+// OpenWithoutHeartbeats opens a store that takes itself for the only node, and so writes
+// nothing to Redis unless it is asked to.
+func OpenWithoutHeartbeats(url string, options ...Option) (*Store, error) {
+	return openThrough(func(b *backend) fleet.Backend {
+		b.layout.Store(int32(oneServer))
+		return onlyNode{b}
+	}, url, options)
 }
 
 type onlyNode struct{ *backend }

@@ -22,7 +22,7 @@ func TestHybridOnOneNodeMatchesExactMode(t *testing.T) {
 	for seed, algorithm := range everyAlgorithm {
 		clock, random := midnight(), rand.New(rand.NewPCG(uint64(seed), 4))
 		in := func(namespace string, options ...redisstore.Option) (*redisstore.Store, *weir.Limiter) {
-			store := open(t, url, append(options, redisstore.WithClock(clock.Now), redisstore.WithNamespace(namespace))...)
+			store := openInOrder(t, url, append(options, redisstore.WithClock(clock.Now), redisstore.WithNamespace(namespace))...)
 			return store, limiter(t, store, "a", "1000/5s "+algorithm)
 		}
 		_, exact := in("exact")

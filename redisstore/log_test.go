@@ -76,7 +76,7 @@ func TestLongLogsWithRefundsMatchMemory(t *testing.T) {
 	for seed, count := range []int64{200, 900, 2500} {
 		random, clock, namespace := rand.New(rand.NewPCG(uint64(seed), 6)), midnight(), fmt.Sprint("log", seed)
 		text := fmt.Sprint(count, "/1000s sliding-log")
-		store := open(t, server.URL(), redisstore.WithClock(clock.Now), redisstore.WithNamespace(namespace))
+		store := openInOrder(t, server.URL(), redisstore.WithClock(clock.Now), redisstore.WithNamespace(namespace))
 		p := &logPair{t: t, limiters: [2]*weir.Limiter{limiter(t, weir.NewMemory(weir.WithClock(clock.Now)), "a", text), limiter(t, store, "a", text)}}
 		formats := map[string]int{}
 		for step := range 5000 {
@@ -108,7 +108,7 @@ func TestEmptiedEntriesDoNotPileUp(t *testing.T) {
 	t.Parallel()
 	server, clock := testredis.Start(t), midnight()
 	const text = "200/day sliding-log"
-	store := open(t, server.URL(), redisstore.WithClock(clock.Now))
+	store := openInOrder(t, server.URL(), redisstore.WithClock(clock.Now))
 	p := &logPair{t: t, limiters: [2]*weir.Limiter{limiter(t, weir.NewMemory(weir.WithClock(clock.Now)), "a", text), limiter(t, store, "a", text)}}
 	for step := range 3000 {
 		clock.Advance(time.Second)

@@ -36,10 +36,10 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-// open has a long timeout, so that a busy machine degrades no decision.
-func open(t *testing.T, url string, options ...redisstore.Option) *redisstore.Store {
+// openBy gives a store a long timeout, so that a busy machine degrades no decision.
+func openBy(t *testing.T, opener func(string, ...redisstore.Option) (*redisstore.Store, error), url string, options []redisstore.Option) *redisstore.Store {
 	t.Helper()
-	s, err := redisstore.Open(ctx, url, append([]redisstore.Option{redisstore.WithTimeout(10 * time.Second)}, options...)...)
+	s, err := opener(url, append([]redisstore.Option{redisstore.WithTimeout(10 * time.Second)}, options...)...)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -47,16 +47,25 @@ func open(t *testing.T, url string, options ...redisstore.Option) *redisstore.St
 	return s
 }
 
+func open(t *testing.T, url string, options ...redisstore.Option) *redisstore.Store {
+	t.Helper()
+	plainOpen := func(url string, options ...redisstore.Option) (*redisstore.Store, error) {
+		return redisstore.Open(ctx, url, options...)
+	}
+	return openBy(t, plainOpen, url, options)
+}
+
+// openInOrder is for a test that keeps advancing its clock.
+func openInOrder(t *testing.T, url string, options ...redisstore.Option) *redisstore.Store {
+	t.Helper()
+	return openBy(t, redisstore.OpenInOrder, url, options)
+}
+
 // openWithoutHeartbeats is for a test that counts what Redis writes. Heartbeats would add
 // to that with the time that the test takes.
 func openWithoutHeartbeats(t *testing.T, url string, options ...redisstore.Option) *redisstore.Store {
 	t.Helper()
-	s, err := redisstore.OpenWithoutHeartbeats(url, append(options, redisstore.WithTimeout(10*time.Second))...)
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { s.Close() })
-	return s
+	return openBy(t, redisstore.OpenWithoutHeartbeats, url, options)
 }
 
 func limiter(t *testing.T, store weir.Store, name string, texts ...string) *weir.Limiter {
@@ -113,7 +122,7 @@ func equal[T comparable](t *testing.T, what string, got, want T) {
 
 func conforms(t *testing.T, url string) {
 	weirtest.TestStore(t, time.Microsecond, func(t *testing.T, now func() time.Time) weir.Store {
-		return open(t, url, redisstore.WithClock(now), redisstore.WithNamespace(rand.Text()))
+		return openInOrder(t, url, redisstore.WithClock(now), redisstore.WithNamespace(rand.Text()))
 	})
 }
 
@@ -144,7 +153,7 @@ func TestMemoryAndRedisDecideAlike(t *testing.T) {
 		clock := weirtest.NewClock(time.Unix(1_800_000_000, 0))
 		stores := []weir.Store{
 			weir.NewMemory(weir.WithClock(clock.Now)),
-			open(t, url, redisstore.WithClock(clock.Now), redisstore.WithNamespace(fmt.Sprint(seed))),
+			openInOrder(t, url, redisstore.WithClock(clock.Now), redisstore.WithNamespace(fmt.Sprint(seed))),
 		}
 		algorithm, most := everyAlgorithm[seed%6], []int64{60, 5000, weir.MaxCount}[seed/6%3]
 		period := 1000 + upTo(weir.MaxPeriod.Microseconds()/10)
@@ -193,7 +202,7 @@ func TestMemoryAndRedisDecideAlike(t *testing.T) {
 func TestMemoryAndRedisAgreeOnAnyMixOfClaims(t *testing.T) {
 	t.Parallel()
 	clock, random := midnight(), mathrand.New(mathrand.NewPCG(1, 5))
-	stores := []weir.Store{weir.NewMemory(weir.WithClock(clock.Now)), open(t, testredis.Start(t).URL(), redisstore.WithClock(clock.Now))}
+	stores := []weir.Store{weir.NewMemory(weir.WithClock(clock.Now)), openInOrder(t, testredis.Start(t).URL(), redisstore.WithClock(clock.Now))}
 	plans := [][]string{
 		{"20/min"}, {"30/min"}, {"20/min token-bucket"}, {"20/min fixed-window", "40/2min sliding-log"},
 		{"200/10min", "20/min sliding-counter", "25/min token-bucket"}, {"30/min", "10/10s"},
