@@ -72,7 +72,7 @@ func AllowAll(ctx context.Context, claims ...Claim) (Decision, error) {
 // decision of claims[i] on its own: whether it fitted, and what it has left.
 func AllowEach(ctx context.Context, claims []Claim, each []Decision) (Decision, error) {
 	if each != nil && len(each) < len(claims) {
-		return Decision{}, fmt.Errorf("weir: room for %d decisions is too little for %d claims", len(each), len(claims))
+		return Decision{}, tooLittleRoom(claims, each)
 	}
 	if len(claims) != 1 || claims[0].needsCall() {
 		return decideClaims(ctx, claims, each)
@@ -84,6 +84,10 @@ func AllowEach(ctx context.Context, claims []Claim, each []Decision) (Decision, 
 		each[0] = d
 	}
 	return d, err
+}
+
+func tooLittleRoom(claims []Claim, each []Decision) error {
+	return fmt.Errorf("weir: room for %d decisions is too little for %d claims", len(each), len(claims))
 }
 
 // needsCall reports whether a lone claim asks for more than [Limiter.decide] can do.

@@ -32,12 +32,24 @@ type Decision struct {
 	detail *detail // nil if no limit was enforced
 }
 
-// detail is the part of a decision that is too large to copy. Most decisions share their
-// deciding meter's, so that they need no allocation.
+// detail is the rest of a decision. It is kept apart because a Decision as it is just fits the
+// registers that Go returns values in, and one field more makes the middleware a tenth slower.
+// Most decisions share their deciding meter's.
 type detail struct {
 	deciding *meter
-	receipts []receipt // see receipt.go
-	token    string    // the bytes of the token that the decision was read from, if it was
+
+	// See receipt.go for these.
+	hasOneBucket bool
+	oneBucket    bucketLevel
+	list         *receiptList
+}
+
+// token is the bytes of the token that the decision was read from, if it was.
+func (d *detail) token() string {
+	if d.list == nil {
+		return ""
+	}
+	return d.list.token
 }
 
 // Limit is the deciding limit: the one with the longest wait if the request was

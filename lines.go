@@ -28,11 +28,13 @@ var waiting = lines{byName: map[lineName]*line{}, limitsInUse: map[lineName][]ui
 // alone, so her colleagues go on. If a claim refuses her a second time after she has left its
 // line, she stays in that line for good, so that others cannot take its quota for ever.
 //
-// Waiters with the very same several claims also stand in a joint line. Only the first there
-// moves between the claims' lines, and the others sleep undisturbed.
+// A waiter always stands in its first line. With one claim, that is the claim's line. With several,
+// it is a joint line for the waiters that have the very same claims, in which all but the first
+// sleep undisturbed.
 //
 // On a shared store, one waiter at a time would pass once in each round trip. So a waiter that
-// passes lets as many ask behind it as there was room left for, all at once.
+// passes lets as many behind it go from blocked to asking as there was room left for, all at
+// once. Any of them that is refused then joins a line like any other.
 type lines struct {
 	waiters atomic.Int64 // so that callers need no lock while there are none
 

@@ -1,7 +1,6 @@
 package weir
 
 import (
-	"slices"
 	"time"
 
 	"github.com/zeebo/xxh3"
@@ -16,15 +15,26 @@ import (
 // full. Three seconds later the bucket has refilled 3 of those, so a refund can give back only 1,
 // however much others have taken since. Had the bucket held just 5, all 4 would still be owed.
 //
-// A decision therefore keeps a receipt for each bucket that it charged. Keeping one takes an
-// allocation, so it is left out where it can be derived: the decision's own fields describe the
-// deciding limit, and a bucket that was full holds all but the cost.
+// A decision therefore keeps a receipt for each bucket that it charged, in one of three places:
+//
+//   - If it had one limit, its own Remaining and RefillAfter are the receipt.
+//   - If it had several, and one of them was a bucket, its detail has a field for that.
+//   - Otherwise its detail has a list.
 
-// receipt is how full one bucket was after a decision.
-type receipt struct {
-	state       uint64 // see stateOf
+// bucketLevel is how full a bucket was after a decision.
+type bucketLevel struct {
 	remaining   int64
 	refillAfter time.Duration
+}
+
+func levelOf(v driver.Verdict) bucketLevel {
+	return bucketLevel{remaining: v.Remaining, refillAfter: v.RefillAfter}
+}
+
+// receipt is the level of one of several buckets.
+type receipt struct {
+	state uint64 // see stateOf
+	bucketLevel
 }
 
 // stateOf tells apart the few states of one decision, in any process.
@@ -32,72 +42,85 @@ func stateOf(m *driver.Meter, key string) uint64 { return xxh3.HashStringSeed(ke
 
 func isBucket(m *driver.Meter) bool { return m.Params().Kind == algorithm.KindBucket }
 
-// detailWithRoom makes one allocation do for the usual number of receipts.
-type detailWithRoom struct {
-	detail
-	room [2]receipt
+func needsReceipt(e *driver.Entry) bool { return isBucket(e.Meter) && e.Op != driver.OpPeek }
+
+// receiptList is the receipts of a decision with several buckets, or of one read from a token.
+type receiptList struct {
+	receipts []receipt
+	room     [2]receipt // so that the usual list is one allocation
+	token    string
 }
 
-// keepReceipts is for a decision that charged those entries.
-func (d *Decision) keepReceipts(entries []driver.Entry) {
-	var own *detailWithRoom
+// keepReceipts is for a decision that charged several entries.
+func (c *call) keepReceipts(d *Decision, entries []driver.Entry) {
+	var level bucketLevel
+	buckets := 0
 	for i := range entries {
-		e := &entries[i]
-		if !isBucket(e.Meter) || e.Op == driver.OpPeek || d.canDeriveReceipt(e, entries) {
-			continue
+		if e := &entries[i]; needsReceipt(e) {
+			level = levelOf(e.Verdict)
+			buckets++
 		}
-		if own == nil {
-			own = &detailWithRoom{detail: detail{deciding: d.detail.deciding}}
-			own.receipts = own.room[:0]
-			d.detail = &own.detail
-		}
-		own.receipts = append(own.receipts, receipt{state: stateOf(e.Meter, e.Key), remaining: e.Verdict.Remaining, refillAfter: e.Verdict.RefillAfter})
 	}
+	if buckets == 0 {
+		return
+	}
+	own := c.newDetail()
+	own.deciding = d.detail.deciding
+	d.detail = own
+	if buckets == 1 {
+		own.hasOneBucket = true
+		own.oneBucket = level
+		return
+	}
+	own.list = listReceipts(entries)
 }
 
-// canDeriveReceipt reports whether [Decision.receiptFor] will find an entry's verdict unaided.
-func (d *Decision) canDeriveReceipt(e *driver.Entry, entries []driver.Entry) bool {
-	if e.Meter.Identity() == d.detail.deciding.Identity() {
-		return e.Verdict.Remaining == d.Remaining && e.Verdict.RefillAfter == d.RefillAfter
+// newDetail allocates for many decisions at once, as one allocation for each would show in their time.
+func (c *call) newDetail() *detail {
+	if len(c.spareDetails) == 0 {
+		c.spareDetails = make([]detail, 32)
 	}
-	remaining, refillAfter := afterTakingFromFull(e.Meter, e.Cost)
-	return e.Verdict.Remaining == remaining && e.Verdict.RefillAfter == refillAfter && !isSum(e, entries)
+	d := &c.spareDetails[0]
+	c.spareDetails = c.spareDetails[1:]
+	return d
 }
 
-// isSum reports whether an entry's cost may be that of several claims, and so not the estimate
-// that any one of them is settled with.
-func isSum(e *driver.Entry, entries []driver.Entry) bool {
+func listReceipts(entries []driver.Entry) *receiptList {
+	list := new(receiptList)
+	list.receipts = list.room[:0]
 	for i := range entries {
-		if other := &entries[i]; other != e && other.SameState(e) {
-			return true
+		if e := &entries[i]; needsReceipt(e) {
+			list.receipts = append(list.receipts, receipt{state: stateOf(e.Meter, e.Key), bucketLevel: levelOf(e.Verdict)})
 		}
 	}
-	return false
+	return list
 }
 
 // receiptFor is what the store answered for one limit and key of the decision.
-func (d Decision) receiptFor(m *driver.Meter, key string, estimate int64) driver.Receipt {
+func (d *Decision) receiptFor(m *driver.Meter, key string, estimate int64) driver.Receipt {
 	r := driver.Receipt{Time: d.at, Degraded: d.Degraded}
-	kept := slices.IndexFunc(d.detail.receipts, func(kept receipt) bool { return kept.state == stateOf(m, key) })
-	isDeciding := d.detail.token == "" && m.Identity() == d.detail.deciding.Identity()
-	switch {
-	case kept >= 0:
-		r.Remaining = d.detail.receipts[kept].remaining
-		r.RefillAfter = d.detail.receipts[kept].refillAfter
-	case isDeciding:
-		r.Remaining = d.Remaining
-		r.RefillAfter = d.RefillAfter
-	default:
-		r.Remaining, r.RefillAfter = afterTakingFromFull(m, estimate)
+	if isBucket(m) {
+		level := d.levelOf(m, key, estimate)
+		r.Remaining = level.remaining
+		r.RefillAfter = level.refillAfter
 	}
 	return r
 }
 
-// afterTakingFromFull describes a bucket that was full until it was charged the cost.
-func afterTakingFromFull(m *driver.Meter, cost int64) (remaining int64, refillAfter time.Duration) {
-	p := m.Params()
-	if p.Count == 0 {
-		return 0, 0
+func (d *Decision) levelOf(m *driver.Meter, key string, estimate int64) bucketLevel {
+	switch {
+	case d.detail.hasOneBucket:
+		return d.detail.oneBucket
+	case d.detail.list != nil:
+		for _, kept := range d.detail.list.receipts {
+			if kept.state == stateOf(m, key) {
+				return kept.bucketLevel
+			}
+		}
+	case m.Identity() == d.detail.deciding.Identity():
+		return bucketLevel{remaining: d.Remaining, refillAfter: d.RefillAfter}
 	}
-	return max(p.Capacity-cost, 0), time.Duration((p.Period + p.Count - 1) / p.Count)
+	// The bucket is new to the limiter since the decision. It holds this cost at the least.
+	p := m.Params()
+	return bucketLevel{remaining: max(p.Capacity-estimate, 0), refillAfter: time.Duration((p.Period + p.Count - 1) / max(p.Count, 1))}
 }

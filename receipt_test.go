@@ -34,3 +34,18 @@ func TestARefundDoesNotDependOnTheOtherLimits(t *testing.T) {
 		}
 	}
 }
+
+func TestClaimsThatWereMergedAreEachRefundedInFull(t *testing.T) {
+	clock := weirtest.NewClock(time.Unix(1e9, 0))
+	store := weir.NewMemory(weir.WithClock(clock.Now))
+	both := limiter(t, store, "a", "1/s burst 30", "1/h burst 10")
+	each := make([]weir.Decision, 2)
+	_, _ = weir.AllowEach(ctx, []weir.Claim{both.Claim("k", 4), both.Claim("k", 3)}, each)
+	clock.Advance(3 * time.Second)
+	if err := both.Settle(ctx, each[1], "k", 3, 0); err != nil {
+		t.Fatal(err)
+	}
+	if d, _ := limiter(t, store, "a", "1/s burst 30").Peek(ctx, "k", 0); d.Remaining != 29 {
+		t.Errorf("%d are left, want 29", d.Remaining)
+	}
+}

@@ -25,8 +25,8 @@ func (l *Limiter) Settle(ctx context.Context, d Decision, key string, estimate, 
 		return nil
 	case l.isZero():
 		return errZeroLimiter
-	case d.detail.token != "":
-		return l.once(ctx, d.detail.token, func(ctx context.Context) error { return l.correct(ctx, d, key, estimate, actual) })
+	case d.detail.token() != "":
+		return l.once(ctx, d.detail.token(), func(ctx context.Context) error { return l.correct(ctx, d, key, estimate, actual) })
 	}
 	return l.correct(ctx, d, key, estimate, actual)
 }

@@ -69,9 +69,11 @@ func (l *Limiter) ParseToken(token, key string) (d Decision, estimate int64, err
 	}
 	head := threes[0]
 	d = Decision{charged: true, Degraded: head[0] == 1, at: head[1]}
-	d.detail = &detail{deciding: l.first, token: string(b)}
+	list := &receiptList{token: string(b)}
+	d.detail = &detail{deciding: l.first, list: list}
 	for _, r := range threes[1:] {
-		d.detail.receipts = append(d.detail.receipts, receipt{state: uint64(r[0]), remaining: r[1], refillAfter: time.Duration(r[2])})
+		level := bucketLevel{remaining: r[1], refillAfter: time.Duration(r[2])}
+		list.receipts = append(list.receipts, receipt{state: uint64(r[0]), bucketLevel: level})
 	}
 	return d, head[2], nil
 }

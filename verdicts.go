@@ -15,6 +15,9 @@ import (
 // an overdraft shows. Shadows never do.
 func (c *call) decisions(claims []Claim, each []Decision) Decision {
 	passes := c.MainPasses()
+	if passes {
+		c.unmerge()
+	}
 	hasChecks := slices.ContainsFunc(claims, func(claim Claim) bool { return claim.Mode.canRefuse() })
 	all := Decision{Remaining: MaxCount}
 	first := 0 // the claim's first entry
@@ -22,14 +25,14 @@ func (c *call) decisions(claims []Claim, each []Decision) Decision {
 		claim := &claims[i]
 		decides := claim.Mode.canRefuse() || (claim.Mode == Charge && !hasChecks)
 		if decides {
-			c.addVerdicts(&all, claim, first, passes)
+			c.addVerdicts(&all, claim, first)
 			all.charged = all.charged || claim.Mode.isCharged(passes)
 		}
 		end := first + len(claim.Limiter.meters)
 		if each != nil {
 			own := &each[i]
 			*own = Decision{}
-			c.addVerdicts(own, claim, first, passes)
+			c.addVerdicts(own, claim, first)
 			own.charged = claim.Mode.isCharged(passes && own.RetryAfter == 0)
 			c.complete(own, c.Entries[first:end], passes)
 		}
@@ -40,25 +43,24 @@ func (c *call) decisions(claims []Claim, each []Decision) Decision {
 }
 
 // addVerdicts adds to a decision those of a claim's entries, which start at first.
-func (c *call) addVerdicts(d *Decision, claim *Claim, first int, passes bool) {
+func (c *call) addVerdicts(d *Decision, claim *Claim, first int) {
 	for i, m := range claim.Limiter.meters {
-		d.addVerdict(m, c.verdict(first+i, passes))
+		d.addVerdict(m, &c.Entries[first+i].Verdict)
 	}
 }
 
-// verdict describes an entry's state after the call. An entry that was merged into another only
-// peeked, before that one took the sum, so its own verdict would show too much left.
-func (c *call) verdict(i int, passes bool) driver.Verdict {
-	e := &c.Entries[i]
-	if c.mergedInto[i] == i {
-		return e.Verdict
+// unmerge turns the entries that were merged back into takes, if their sum was taken. Such an
+// entry only peeked, before the first took the sum, so its own verdict shows too much left.
+func (c *call) unmerge() {
+	for i, first := range c.mergedInto {
+		e := &c.Entries[i]
+		taker := &c.Entries[first]
+		if first == i || taker.Op != driver.OpTake || taker.Refuses() || e.Refuses() {
+			continue
+		}
+		e.Op = driver.OpTake
+		e.Verdict = driver.Verdict{Remaining: max(e.Verdict.Remaining-e.Cost, 0), RefillAfter: taker.Verdict.RefillAfter}
 	}
-	taker := &c.Entries[c.mergedInto[i]]
-	wasTaken := taker.Op == driver.OpTake && passes && !taker.Refuses() && !e.Refuses()
-	if !wasTaken {
-		return e.Verdict
-	}
-	return driver.Verdict{Remaining: max(e.Verdict.Remaining-e.Cost, 0), RefillAfter: taker.Verdict.RefillAfter}
 }
 
 // complete fills in the rest of a decision that has the verdicts of those entries.
@@ -71,13 +73,13 @@ func (c *call) complete(d *Decision, entries []driver.Entry, passes bool) {
 		d.Delay = 0 // it took no place in the queue
 	}
 	if d.charged && len(entries) > 1 {
-		d.keepReceipts(entries)
+		c.keepReceipts(d, entries)
 	}
 }
 
 // addVerdict makes the decision cover one more limit. The deciding limit is the one with the
 // longest wait or, if none has a wait, the one with the least remaining.
-func (d *Decision) addVerdict(m *meter, v driver.Verdict) {
+func (d *Decision) addVerdict(m *meter, v *driver.Verdict) {
 	isFirst := d.detail == nil
 	// Among limits with equally little left, the last to refill is what holds Remaining down.
 	isTighter := v.Remaining < d.Remaining || (v.Remaining == d.Remaining && v.RefillAfter > d.RefillAfter)

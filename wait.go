@@ -35,11 +35,20 @@ func (l *Limiter) WaitN(ctx context.Context, key string, cost int64) error {
 
 // WaitAll blocks until [AllowAll] allows the claims, as [Limiter.WaitN] does for one.
 // It returns the decision, for [Limiter.Settle]; its Delay has already passed.
-// A waiter blocks those behind it only on the limits that it is waiting for.
+// A waiter blocks those behind it on the limit that it is waiting for, and on any limit that it
+// has had to come back to, so that others cannot keep taking that one's quota.
 //
 // If a claim would hold the caller up for longer than its MaxDelay, in line and in a
 // leaky bucket together, WaitAll fails at once with [ErrDeadline].
 func WaitAll(ctx context.Context, claims ...Claim) (Decision, error) {
+	return WaitEach(ctx, claims, nil)
+}
+
+// WaitEach is [WaitAll], and also stores each claim's own decision, as [AllowEach] does.
+func WaitEach(ctx context.Context, claims []Claim, each []Decision) (Decision, error) {
+	if each != nil && len(each) < len(claims) {
+		return Decision{}, tooLittleRoom(claims, each)
+	}
 	if err := checkWait(ctx, claims); err != nil {
 		return Decision{}, err
 	}
@@ -47,12 +56,13 @@ func WaitAll(ctx context.Context, claims ...Claim) (Decision, error) {
 	var d Decision
 	var err error
 	if !waiting.hasWaitersFor(claims) {
-		d, err = AllowAll(uninterrupted(ctx), asked...)
+		d, err = AllowEach(uninterrupted(ctx), asked, each)
 	}
 	if err == nil && !d.Allowed {
 		w := newWait(claims)
 		d, err = w.untilAllowed(ctx)
 		asked = w.claims
+		copy(each, w.each)
 	}
 	if err != nil {
 		return Decision{}, err
@@ -79,7 +89,7 @@ func hasQueue(c Claim) bool { return c.Limiter.queue != nil }
 
 // Hold waits for the Delay of a decision that allowed the claims. If the context ends
 // first, or the Delay would pass its deadline or the queue's claim's MaxDelay, it gives
-// the claims back and fails.
+// back the cost of the claims that are enforced, and fails.
 func Hold(ctx context.Context, d Decision, claims ...Claim) error {
 	if d.Delay == 0 || len(claims) == 0 {
 		return nil

@@ -94,7 +94,8 @@ func (op Op) Records(passes bool) bool { return op == OpCharge || (op == OpTake 
 // GivesBack reports whether the operation lowers usage. Such an entry gets no verdict.
 func (op Op) GivesBack() bool { return op == OpRefund || op == OpReset }
 
-// Verdict is a store's answer to one entry. It describes the state after the call.
+// Verdict is a store's answer to one entry. It describes the state after the entry's cost was
+// recorded or, if that was not, as the call found it.
 type Verdict struct {
 	RetryAfter  time.Duration // until the cost fits; 0 if it did, or [Never]
 	Remaining   int64         // the largest cost that fits

@@ -41,7 +41,11 @@ func (s *mapStore) Decide(_ context.Context, call *driver.Call) error {
 		return err
 	}
 	for id, record := range loaded {
-		if record.Changed {
+		switch {
+		case !record.Changed:
+		case len(record.Data) == 0:
+			delete(s.rows, id)
+		default:
 			s.rows[id] = record.Data // a real store would also delete the row at record.Expiry
 		}
 	}

@@ -46,8 +46,7 @@ func New(limiter *weir.Limiter, options ...rules.Option) *Interceptor {
 func FromRules(source rules.Source) *Interceptor {
 	i := new(Interceptor)
 	i.addClaims = func(ctx context.Context, t *admit.Ticket, fullMethod string) {
-		t.Request = i.describe(ctx, fullMethod)
-		t.Match(source.Current())
+		t.Match(source.Current(), i.describe(ctx, fullMethod))
 	}
 	return i
 }

@@ -43,10 +43,7 @@ func FromRules[R Rules](source interface{ Current() R }, options ...Option) func
 		panic("httplimit: TrustProxies and ClientHeader are for New; give the rules trusted_proxies, or load them with rules.TrustProxies")
 	}
 	m.rules = func() Rules { return source.Current() }
-	m.addClaims = func(t *admit.Ticket, r *http.Request) {
-		t.Request = m.describe(r)
-		t.Match(source.Current())
-	}
+	m.addClaims = func(t *admit.Ticket, r *http.Request) { t.Match(source.Current(), m.describe(r)) }
 	return m.wrap
 }
 

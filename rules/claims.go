@@ -48,6 +48,10 @@ func (s *Set) Claims(claims []weir.Claim, r *Request) []weir.Claim {
 	return claims
 }
 
+// Match is [Set.Claims] for a caller that has the set behind an interface, where a pointer to the
+// request would cost an allocation.
+func (s *Set) Match(claims []weir.Claim, r Request) []weir.Claim { return s.Claims(claims, &r) }
+
 // keepSlowestQueue is for a request whose readings meet different leaky buckets. It can wait in
 // only one, and in the slowest it keeps to the rate of all. The others are still charged.
 func keepSlowestQueue(claims []weir.Claim) {
@@ -108,6 +112,9 @@ func (r *Rule) firstMatch(v *view) (pathMatch, bool) {
 
 // highestCost keeps a cheap reading of a request from discounting another.
 func (r *Rule) highestCost(v *view) int64 {
+	if len(r.Costs) == 0 {
+		return r.Cost
+	}
 	var highest int64
 	for i := range v.readings {
 		highest = max(highest, r.costOf(v, &v.readings[i]))

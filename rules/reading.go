@@ -69,7 +69,9 @@ func (s *Set) readOverrides(v *view) {
 			}
 		}
 	}
-	if strings.Contains(v.Target, "?") {
+	_, query, _ := strings.Cut(v.Target, "?")
+	mayNameMethod := strings.Contains(query, "_method") || strings.Contains(query, "%")
+	if mayNameMethod {
 		for method := range v.QueryValues("_method") {
 			s.readOverride(v, method)
 		}

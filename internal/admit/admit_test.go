@@ -2,6 +2,7 @@ package admit_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"testing"
@@ -42,8 +43,7 @@ func newRig(t *testing.T, text string) *rig {
 
 func (r *rig) open(ctx context.Context) *admit.Ticket {
 	ticket := r.Open(ctx)
-	ticket.Request = rules.Request{Target: "/", Peer: "203.0.113.9"}
-	ticket.Match(r.rules)
+	ticket.Match(r.rules, rules.Request{Target: "/", Peer: "203.0.113.9"})
 	return ticket
 }
 
@@ -110,7 +110,7 @@ func TestARequestCanBeFinishedElsewhere(t *testing.T) {
 
 func TestAQueuedRequestIsSeenWhenItsDecisionIsFinal(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t, `rules: [{name: a, limits: 1/s leaky-bucket burst 9}]`)
+		r := newRig(t, `rules: [{name: a, limits: 1/s leaky-bucket burst 9}, {name: trial, limits: 9/h, shadow: true}]`)
 		r.decide(t.Context()).HandOver()
 		r.saw("allowed true")
 
@@ -133,6 +133,9 @@ func TestAQueuedRequestIsSeenWhenItsDecisionIsFinal(t *testing.T) {
 		ticket.Close()
 		r.saw("allowed true")
 		r.remains(8)
+		if trial := r.decide(t.Context()).Each[1]; trial.Remaining != 7 {
+			t.Errorf("after two requests that count, the shadow rule has %d left", trial.Remaining)
+		}
 	})
 }
 
@@ -148,6 +151,25 @@ func TestCountsGoByWhatEachRuleMadeOfARequest(t *testing.T) {
 	for rule, want := range map[string][admit.CountedResults]int64{"tight": {2, 1, 0}, "loose": {2, 0, 0}, "trial": {1, 0, 2}} {
 		if got := r.counts.Of(rule); got != want {
 			t.Errorf("%s has the counts %v, want %v", rule, got, want)
+		}
+	}
+}
+
+func TestOnlyWhatWasChargedIsGivenBack(t *testing.T) {
+	store := weir.NewMemory()
+	var limiters [3]*weir.Limiter
+	ticket := new(admit.Gate).Open(t.Context())
+	for i, mode := range []weir.Mode{weir.Enforce, weir.Peek, weir.Shadow} {
+		limiters[i], _ = weir.New(store, fmt.Sprint(mode), weir.FixedWindow(10, weir.MaxPeriod))
+		_, _ = limiters[i].AllowN(t.Context(), "k", 5)
+		ticket.Claims = append(ticket.Claims, weir.Claim{Limiter: limiters[i], Key: "k", Cost: int64(4 + i), Mode: mode})
+	}
+	if err := errors.Join(ticket.Wait(), ticket.Settle(0, nil)); err != nil {
+		t.Fatal(err)
+	}
+	for _, l := range limiters {
+		if d, _ := l.Peek(t.Context(), "k", 0); d.Remaining != 5 {
+			t.Errorf("mode %s has %d left, want 5", l.Name(), d.Remaining)
 		}
 	}
 }

@@ -4,9 +4,8 @@
 //
 //	ticket := gate.Open(ctx)
 //	defer ticket.Close()
-//	ticket.Request = …       // the attributes
-//	ticket.Match(rules)      // or append to ticket.Claims
-//	err := ticket.Decide()   // then ticket.AwaitTurn(), if the gate holds requests
+//	ticket.Match(rules, attributes) // or append to ticket.Claims
+//	err := ticket.Decide()          // then ticket.AwaitTurn(), if the gate holds requests
 //	… do the work, if ticket.Decision.Allowed …
 //	ticket.Finish(outcome)
 //
@@ -27,8 +26,8 @@ import (
 
 // Rules turn a request's attributes into claims. A *rules.Set is one.
 type Rules interface {
-	// Claims appends a claim for each rule that the request meets.
-	Claims(claims []weir.Claim, r *request.Request) []weir.Claim
+	// Match appends a claim for each rule that the request meets.
+	Match(claims []weir.Claim, r request.Request) []weir.Claim
 	// Has reports whether there is a rule with that name.
 	Has(name string) bool
 }
@@ -91,9 +90,9 @@ func LogError(_ context.Context, err error) {
 }
 
 // LogShadows is an [Observer] that logs what shadow rules would refuse.
-func LogShadows(_ context.Context, claims []weir.Claim, each []weir.Decision, all weir.Decision) {
+func LogShadows(_ context.Context, claims []weir.Claim, each []weir.Decision, _ weir.Decision) {
 	for i := range claims {
-		if ResultOf(&claims[i], &each[i], &all) == ShadowRefused && shadowLog.Due() {
+		if claims[i].Mode == weir.Shadow && !each[i].Allowed && shadowLog.Due() {
 			slog.Info("a shadow rule would have refused a request", "rule", each[i].Name(), "limit", each[i].Limit())
 		}
 	}

@@ -24,9 +24,9 @@ const (
 //
 // It moves through its states in order, and may skip any. Decide leaves it queued, running or
 // ended; AwaitTurn takes it out of the queue; Finish ends it. The gate's OnDecision sees it
-// once, when its decision can no longer change, and OnFinish sees it once if it ever ran.
+// once, when its decision can no longer change, and OnFinish sees it once if it ran and was
+// not handed over.
 type Ticket struct {
-	Request  request.Request
 	Claims   []weir.Claim
 	Decision weir.Decision
 	Each     []weir.Decision // in step with Claims: each one's own decision
@@ -51,15 +51,15 @@ func newTicket() *Ticket {
 
 // Close frees the ticket for another request. It finishes one that is still running.
 func (t *Ticket) Close() {
-	if t.state == running {
+	if t.state == running && t.gate.OnFinish != nil {
 		_ = t.Finish(Outcome{}) // which fails only in settling a cost
 	}
 	if t.shared {
+		t.state = ended
 		return
 	}
 	// A pooled ticket must keep no request alive.
 	clear(t.Claims)
-	t.Request = request.Request{}
 	t.parent = nil
 	t.Reset()
 	tickets.Put(t)
@@ -74,10 +74,10 @@ func (t *Ticket) Reset() {
 	t.state = open
 }
 
-// Match adds the claims that the rules make of the ticket's Request.
-func (t *Ticket) Match(rules Rules) {
+// Match adds the claims that the rules make of a request.
+func (t *Ticket) Match(rules Rules, attributes request.Request) {
 	t.rules = rules
-	t.Claims = rules.Claims(t.Claims, &t.Request)
+	t.Claims = rules.Match(t.Claims, attributes)
 }
 
 // Decide charges the claims, all or nothing. A refusal is not an error.
@@ -99,10 +99,12 @@ func (t *Ticket) Decide() error {
 // ask puts the claims to the store as they are.
 func (t *Ticket) ask() (err error) {
 	t.state = ended
-	t.Each = slices.Grow(t.Each[:0], len(t.Claims))[:len(t.Claims)]
+	t.makeRoom()
 	t.Decision, err = weir.AllowEach(t.parent, t.Claims, t.Each)
 	return t.reportError(err)
 }
+
+func (t *Ticket) makeRoom() { t.Each = slices.Grow(t.Each[:0], len(t.Claims))[:len(t.Claims)] }
 
 // reportError passes over an error that came of the caller's going away.
 func (t *Ticket) reportError(err error) error {
@@ -149,15 +151,26 @@ func (t *Ticket) AwaitTurn() error {
 		return nil
 	}
 	err := weir.Hold(t.parent, t.Decision, t.Claims...)
+	gaveUp := err != nil
 	if errors.Is(err, weir.ErrDeadline) {
 		t.refuseDelay()
 		err = nil
 	}
 	t.conclude()
-	if err != nil {
+	if gaveUp {
 		t.state = ended
+		t.giveBackShadows()
 	}
 	return err
+}
+
+// giveBackShadows does what weir.Hold cannot, as it does not know which of them were charged.
+func (t *Ticket) giveBackShadows() {
+	for i := range t.Claims {
+		if t.Claims[i].Mode == weir.Shadow {
+			_ = t.SettleClaim(i, 0) // if this fails, a rule that refuses nothing counts too much
+		}
+	}
 }
 
 // refuseDelay turns the decision, and that of the claim with the queue, into a refusal.
@@ -178,12 +191,10 @@ func (t *Ticket) refuseDelay() {
 // Wait is Decide for a caller that would rather wait than be refused.
 func (t *Ticket) Wait() (err error) {
 	t.state = ended
-	t.Decision, err = weir.WaitAll(t.parent, t.Claims...)
+	t.makeRoom()
+	t.Decision, err = weir.WaitEach(t.parent, t.Claims, t.Each)
 	if err != nil {
 		return t.reportError(err)
-	}
-	for range t.Claims {
-		t.Each = append(t.Each, t.Decision)
 	}
 	t.conclude()
 	return nil

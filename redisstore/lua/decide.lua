@@ -1,5 +1,9 @@
--- This file decides the requests in order. mixed.lua can decide any request. One step, and
--- takes from distinct keys, are nearly all of the traffic, and have quicker ways.
+-- This file decides the requests in order. A request is one or more entries, and the head of
+-- its first entry says how many follow and of what sort; arguments.lua has the formula.
+--
+-- Nearly all requests are one step, or several takes from distinct keys, and those are decided
+-- here. Any other goes to mixed.lua: one with a shadow group, an amendment, a key that it
+-- repeats, or a peek or a charge among several entries.
 
 -- takeAll records all of the takes from first through last, or none. To step most entries
 -- only once, it expects them to pass. It takes from a state that is read whole at once, and
@@ -55,6 +59,7 @@ while first <= lastEntry do
   if head == TAKE or head == PEEK or head == FORCE then
     step(first, head, entries[first + ENTRY_COST], entries[first + ENTRY_LEAST])
   else
+    -- These are the digits of the head that count the entries after the first.
     local following = (head % GROUPS - head % OPS) / OPS
     last = first + following * WIDTH
     if head < MIXED then

@@ -9,6 +9,11 @@ end
 
 -- step decides a cost on the loaded state of an entry, and fills in the entry's answer. An
 -- entry may be stepped several times, and the last answer stands.
+--
+-- answers[e] is then 0 if the cost fits, the wait if it is positive, or else a code from
+-- prelude.lua. least is the usage that the node knows the key to have. If Redis has less, it
+-- has lost some: the code is BEHIND, nothing is recorded, and the node restores the usage
+-- before it asks again.
 local function step(e, mode, cost, least)
   local k = entries[e + ENTRY_KEY]
   local state = states[k]
@@ -30,7 +35,7 @@ local function step(e, mode, cost, least)
     states[k] = changed
     expiries[k] = expiry
   end
-  if retry > 0 then -- If Redis's clock has stepped back, it must catch up first.
+  if retry > 0 then -- If Redis's clock has stepped back, the wait includes its return to now.
     retry = retry + now - clock
   end
   answers[e] = retry

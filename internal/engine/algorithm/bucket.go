@@ -42,7 +42,7 @@ func (s *Bucket) Step(p *Params, now, cost int64, mode Mode) (v Verdict) {
 		return Verdict{RetryAfter: Never}
 	}
 	scaledExpiry, rate := s.unpack()
-	debt := scaledExpiry.sub(mul(now, rate))
+	debt := scaledExpiry.sub(mul(now, rate)) // sub stops at 0, which is a full bucket
 	if rate != p.Count && !debt.isZero() {
 		// A new count keeps the debt and changes the rate, whatever the verdict.
 		s.pack(mul(now, p.Count).add(debt), p.Count, p.throttleDebt)
@@ -53,7 +53,7 @@ func (s *Bucket) Step(p *Params, now, cost int64, mode Mode) (v Verdict) {
 	if p.Queue && fits {
 		v.Delay = time.Duration(debt.divCeil(p.Count))
 	}
-	pending := cost
+	pending := cost // what has not been recorded, and so what RetryAfter is for
 	if mode.records(fits) {
 		if !fits {
 			debtWithCost = debtWithCost.min(mul(MaxUsed, p.Period))
