@@ -17,8 +17,7 @@ import (
 // become a take of 7 and a peek of 7.
 type call struct {
 	driver.Call
-	mergedInto   []int // for each entry, the index of the one that takes its cost; often its own
-	spareDetails []detail
+	mergedInto []int // for each entry, the index of the one that takes its cost; often its own
 }
 
 // calls are pooled because one escapes through the Store interface.

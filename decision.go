@@ -16,8 +16,6 @@ type Decision struct {
 	// Degraded says that the store was out of reach, and its outage policy decided.
 	Degraded bool
 
-	charged bool
-
 	// Remaining is the largest cost that would pass now. It is never negative.
 	Remaining int64
 	// RetryAfter is how long until a refused request would pass, given no other
@@ -28,28 +26,18 @@ type Decision struct {
 	// RefillAfter is how long until the deciding limit has more quota.
 	RefillAfter time.Duration
 
+	charge charge
 	at     int64   // in Unix nanoseconds
 	detail *detail // nil if no limit was enforced
 }
 
-// detail is the rest of a decision. It is kept apart because a Decision as it is just fits the
-// registers that Go returns values in, and one field more makes the middleware a tenth slower.
-// Most decisions share their deciding meter's.
+// detail is the part of a decision that is too large to copy. A Decision has just as many fields
+// as Go returns in registers, and one more makes the middleware a tenth slower. Most decisions
+// share their deciding meter's detail, and so need no allocation.
 type detail struct {
 	deciding *meter
-
-	// See receipt.go for these.
-	hasOneBucket bool
-	oneBucket    bucketLevel
-	list         *receiptList
-}
-
-// token is the bytes of the token that the decision was read from, if it was.
-func (d *detail) token() string {
-	if d.list == nil {
-		return ""
-	}
-	return d.list.token
+	receipts []receipt // see receipt.go
+	token    string    // the bytes of the token that the decision was read from, if it was
 }
 
 // Limit is the deciding limit: the one with the longest wait if the request was
@@ -79,7 +67,7 @@ func (d Decision) Label() string {
 }
 
 // Charged reports whether the decision recorded its cost, and so can be settled.
-func (d Decision) Charged() bool { return d.charged }
+func (d Decision) Charged() bool { return d.charge.isCharged() }
 
 // Time is when the decision was made, on the store's clock.
 func (d Decision) Time() time.Time { return time.Unix(0, d.at) }

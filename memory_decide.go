@@ -53,10 +53,10 @@ func (l *Limiter) decide(ctx context.Context, key string, cost int64, mode Mode,
 	d.RefillAfter = v.RefillAfter
 	if v.RetryAfter == 0 {
 		d.Allowed = true
-		d.charged = mode != Peek
+		d.charge = chargedIf(mode != Peek)
 	} else {
 		d.RetryAfter = algorithm.AddWait(v.RetryAfter, lag)
-		d.charged = mode == Charge
+		d.charge = chargedIf(mode == Charge)
 	}
 	shard.Unlock()
 	m.table.Trim(d.at)

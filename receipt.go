@@ -18,8 +18,8 @@ import (
 // A decision therefore keeps a receipt for each bucket that it charged, in one of three places:
 //
 //   - If it had one limit, its own Remaining and RefillAfter are the receipt.
-//   - If it had several, and one of them was a bucket, its detail has a field for that.
-//   - Otherwise its detail has a list.
+//   - If it had several, and one of them was a bucket, that receipt is packed into its charge.
+//   - Otherwise, or if the receipt is too large to pack, it has a list, which takes an allocation.
 
 // bucketLevel is how full a bucket was after a decision.
 type bucketLevel struct {
@@ -44,56 +44,82 @@ func isBucket(m *driver.Meter) bool { return m.Params().Kind == algorithm.KindBu
 
 func needsReceipt(e *driver.Entry) bool { return isBucket(e.Meter) && e.Op != driver.OpPeek }
 
-// receiptList is the receipts of a decision with several buckets, or of one read from a token.
-type receiptList struct {
-	receipts []receipt
-	room     [2]receipt // so that the usual list is one allocation
-	token    string
+// charge says whether a decision recorded its cost, and may hold the receipt of its one bucket:
+//
+//	bit 0          it was charged
+//	bit 1          the rest is a receipt
+//	bits 2 to 22   the tokens in use, up to two million
+//	bits 23 to 63  the nanoseconds until the next token, up to 36 minutes
+type charge uint64
+
+const (
+	charged    charge = 1 << 0
+	hasReceipt charge = 1 << 1
+
+	usedShift   = 2
+	refillShift = 23
+	maxUsed     = 1<<(refillShift-usedShift) - 1
+	maxRefill   = 1<<(64-refillShift) - 1
+)
+
+func chargedIf(condition bool) charge {
+	if condition {
+		return charged
+	}
+	return 0
+}
+
+func (c charge) isCharged() bool { return c&charged != 0 }
+
+// packReceipt reports false if the entry's level is too large.
+func packReceipt(e *driver.Entry) (charge, bool) {
+	used := e.Meter.Params().Capacity - e.Verdict.Remaining
+	if used < 0 || used > maxUsed || e.Verdict.RefillAfter > maxRefill {
+		return 0, false
+	}
+	return charged | hasReceipt | charge(used)<<usedShift | charge(e.Verdict.RefillAfter)<<refillShift, true
+}
+
+func (c charge) level(m *driver.Meter) bucketLevel {
+	used := int64(c >> usedShift & maxUsed)
+	return bucketLevel{remaining: max(m.Params().Capacity-used, 0), refillAfter: time.Duration(c >> refillShift)}
 }
 
 // keepReceipts is for a decision that charged several entries.
-func (c *call) keepReceipts(d *Decision, entries []driver.Entry) {
-	var level bucketLevel
+func (d *Decision) keepReceipts(entries []driver.Entry) {
+	var last *driver.Entry
 	buckets := 0
 	for i := range entries {
 		if e := &entries[i]; needsReceipt(e) {
-			level = levelOf(e.Verdict)
+			last = e
 			buckets++
 		}
 	}
 	if buckets == 0 {
 		return
 	}
-	own := c.newDetail()
-	own.deciding = d.detail.deciding
-	d.detail = own
-	if buckets == 1 {
-		own.hasOneBucket = true
-		own.oneBucket = level
+	if packed, fits := packReceipt(last); fits && buckets == 1 {
+		d.charge = packed
 		return
 	}
-	own.list = listReceipts(entries)
+	d.listReceipts(entries)
 }
 
-// newDetail allocates for many decisions at once, as one allocation for each would show in their time.
-func (c *call) newDetail() *detail {
-	if len(c.spareDetails) == 0 {
-		c.spareDetails = make([]detail, 32)
-	}
-	d := &c.spareDetails[0]
-	c.spareDetails = c.spareDetails[1:]
-	return d
+// detailWithRoom makes one allocation do for the usual number of receipts.
+type detailWithRoom struct {
+	detail
+	room [2]receipt
 }
 
-func listReceipts(entries []driver.Entry) *receiptList {
-	list := new(receiptList)
-	list.receipts = list.room[:0]
+func (d *Decision) listReceipts(entries []driver.Entry) {
+	own := &detailWithRoom{detail: detail{deciding: d.detail.deciding}}
+	own.receipts = own.room[:0]
 	for i := range entries {
 		if e := &entries[i]; needsReceipt(e) {
-			list.receipts = append(list.receipts, receipt{state: stateOf(e.Meter, e.Key), bucketLevel: levelOf(e.Verdict)})
+			own.receipts = append(own.receipts, receipt{state: stateOf(e.Meter, e.Key), bucketLevel: levelOf(e.Verdict)})
 		}
 	}
-	return list
+	d.detail = &own.detail
 }
 
 // receiptFor is what the store answered for one limit and key of the decision.
@@ -108,16 +134,15 @@ func (d *Decision) receiptFor(m *driver.Meter, key string, estimate int64) drive
 }
 
 func (d *Decision) levelOf(m *driver.Meter, key string, estimate int64) bucketLevel {
-	switch {
-	case d.detail.hasOneBucket:
-		return d.detail.oneBucket
-	case d.detail.list != nil:
-		for _, kept := range d.detail.list.receipts {
-			if kept.state == stateOf(m, key) {
-				return kept.bucketLevel
-			}
+	if d.charge&hasReceipt != 0 {
+		return d.charge.level(m)
+	}
+	for _, kept := range d.detail.receipts {
+		if kept.state == stateOf(m, key) {
+			return kept.bucketLevel
 		}
-	case m.Identity() == d.detail.deciding.Identity():
+	}
+	if len(d.detail.receipts) == 0 && m.Identity() == d.detail.deciding.Identity() {
 		return bucketLevel{remaining: d.Remaining, refillAfter: d.RefillAfter}
 	}
 	// The bucket is new to the limiter since the decision. It holds this cost at the least.

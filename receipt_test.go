@@ -19,7 +19,7 @@ func TestARefundDoesNotDependOnTheOtherLimits(t *testing.T) {
 	among := limiter(t, store, "among", "1/s burst 30")
 	for range 2000 {
 		cost := 1 + random.Int64N(2)*random.Int64N(4)
-		other := limiter(t, store, "other", []string{"5/ms", "100/ms"}[random.IntN(2)])
+		other := limiter(t, store, "other", []string{"5/ms", "100/ms", "9/ms burst 9"}[random.IntN(3)])
 		first, _ := alone.AllowN(ctx, "k", cost)
 		second, _ := weir.AllowAll(ctx, other.Claim("k", 1), among.Claim("k", cost))
 		clock.Advance(time.Duration(1+random.IntN(1500)) * time.Millisecond)

@@ -21,12 +21,12 @@ func (l *Limiter) Settle(ctx context.Context, d Decision, key string, estimate, 
 	switch {
 	case estimate < 0 || actual < 0:
 		return fmt.Errorf("%w: got an estimate of %d and an actual cost of %d", ErrNegativeCost, estimate, actual)
-	case !d.charged:
+	case !d.Charged():
 		return nil
 	case l.isZero():
 		return errZeroLimiter
-	case d.detail.token() != "":
-		return l.once(ctx, d.detail.token(), func(ctx context.Context) error { return l.correct(ctx, d, key, estimate, actual) })
+	case d.detail.token != "":
+		return l.once(ctx, d.detail.token, func(ctx context.Context) error { return l.correct(ctx, d, key, estimate, actual) })
 	}
 	return l.correct(ctx, d, key, estimate, actual)
 }

@@ -24,7 +24,7 @@ var ErrBadToken = errors.New("weir: the token is not one of this limiter and key
 // same store can settle with [Limiter.ParseToken]. It is empty if d charged nothing. A
 // token is not signed: whoever may settle is trusted with the quota.
 func (l *Limiter) Token(d Decision, key string, estimate int64) string {
-	if !d.charged || l.isZero() {
+	if !d.Charged() || l.isZero() {
 		return ""
 	}
 	var degraded int64
@@ -68,12 +68,11 @@ func (l *Limiter) ParseToken(token, key string) (d Decision, estimate int64, err
 		return Decision{}, 0, ErrBadToken
 	}
 	head := threes[0]
-	d = Decision{charged: true, Degraded: head[0] == 1, at: head[1]}
-	list := &receiptList{token: string(b)}
-	d.detail = &detail{deciding: l.first, list: list}
+	d = Decision{charge: charged, Degraded: head[0] == 1, at: head[1]}
+	d.detail = &detail{deciding: l.first, token: string(b)}
 	for _, r := range threes[1:] {
 		level := bucketLevel{remaining: r[1], refillAfter: time.Duration(r[2])}
-		list.receipts = append(list.receipts, receipt{state: uint64(r[0]), bucketLevel: level})
+		d.detail.receipts = append(d.detail.receipts, receipt{state: uint64(r[0]), bucketLevel: level})
 	}
 	return d, head[2], nil
 }

@@ -1,8 +1,6 @@
 package weir
 
 import (
-	"slices"
-
 	"github.com/weir-go/weir/driver"
 )
 
@@ -18,7 +16,7 @@ func (c *call) decisions(claims []Claim, each []Decision) Decision {
 	if passes {
 		c.unmerge()
 	}
-	hasChecks := slices.ContainsFunc(claims, func(claim Claim) bool { return claim.Mode.canRefuse() })
+	hasChecks := anyCanRefuse(claims)
 	all := Decision{Remaining: MaxCount}
 	first := 0 // the claim's first entry
 	for i := range claims {
@@ -26,20 +24,29 @@ func (c *call) decisions(claims []Claim, each []Decision) Decision {
 		decides := claim.Mode.canRefuse() || (claim.Mode == Charge && !hasChecks)
 		if decides {
 			c.addVerdicts(&all, claim, first)
-			all.charged = all.charged || claim.Mode.isCharged(passes)
+			all.charge |= chargedIf(claim.Mode.isCharged(passes))
 		}
 		end := first + len(claim.Limiter.meters)
 		if each != nil {
 			own := &each[i]
 			*own = Decision{}
 			c.addVerdicts(own, claim, first)
-			own.charged = claim.Mode.isCharged(passes && own.RetryAfter == 0)
+			own.charge = chargedIf(claim.Mode.isCharged(passes && own.RetryAfter == 0))
 			c.complete(own, c.Entries[first:end], passes)
 		}
 		first = end
 	}
 	c.complete(&all, c.Entries, passes)
 	return all
+}
+
+func anyCanRefuse(claims []Claim) bool {
+	for i := range claims {
+		if claims[i].Mode.canRefuse() {
+			return true
+		}
+	}
+	return false
 }
 
 // addVerdicts adds to a decision those of a claim's entries, which start at first.
@@ -53,9 +60,12 @@ func (c *call) addVerdicts(d *Decision, claim *Claim, first int) {
 // entry only peeked, before the first took the sum, so its own verdict shows too much left.
 func (c *call) unmerge() {
 	for i, first := range c.mergedInto {
+		if first == i {
+			continue
+		}
 		e := &c.Entries[i]
 		taker := &c.Entries[first]
-		if first == i || taker.Op != driver.OpTake || taker.Refuses() || e.Refuses() {
+		if taker.Op != driver.OpTake || taker.Refuses() || e.Refuses() {
 			continue
 		}
 		e.Op = driver.OpTake
@@ -68,12 +78,14 @@ func (c *call) complete(d *Decision, entries []driver.Entry, passes bool) {
 	d.Allowed = d.RetryAfter == 0
 	d.Degraded = c.Degraded
 	d.at = c.Time
-	d.charged = d.charged && !c.Uncharged
+	if c.Uncharged {
+		d.charge = 0
+	}
 	if !passes {
 		d.Delay = 0 // it took no place in the queue
 	}
-	if d.charged && len(entries) > 1 {
-		c.keepReceipts(d, entries)
+	if d.Charged() && len(entries) > 1 {
+		d.keepReceipts(entries)
 	}
 }
 

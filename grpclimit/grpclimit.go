@@ -46,7 +46,14 @@ func New(limiter *weir.Limiter, options ...rules.Option) *Interceptor {
 func FromRules(source rules.Source) *Interceptor {
 	i := new(Interceptor)
 	i.addClaims = func(ctx context.Context, t *admit.Ticket, fullMethod string) {
-		t.Match(source.Current(), i.describe(ctx, fullMethod))
+		t.Match(source.Current(), rules.Request{
+			Method: http.MethodPost,
+			Host:   authority(ctx),
+			Target: fullMethod,
+			Peer:   peerAddress(ctx),
+			Header: incomingMetadata{ctx},
+			User:   i.user(ctx),
+		})
 	}
 	return i
 }
@@ -60,17 +67,27 @@ func FromFunc(claims func(ctx context.Context, fullMethod string) []weir.Claim) 
 	return &Interceptor{addClaims: addClaims}
 }
 
-func (i *Interceptor) describe(ctx context.Context, fullMethod string) rules.Request {
-	r := rules.Request{Method: http.MethodPost, Target: fullMethod, Header: incomingMetadata{ctx}}
-	r.Host = r.HeaderValue(":authority")
+func (i *Interceptor) user(ctx context.Context) string {
+	if i.User == nil {
+		return ""
+	}
+	return i.User(ctx)
+}
+
+func authority(ctx context.Context) string {
+	values := metadata.ValueFromIncomingContext(ctx, ":authority")
+	if len(values) == 0 {
+		return ""
+	}
+	return values[0]
+}
+
+func peerAddress(ctx context.Context) string {
 	caller, ok := peer.FromContext(ctx)
-	if ok && caller.Addr != nil {
-		r.Peer = caller.Addr.String()
+	if !ok || caller.Addr == nil {
+		return ""
 	}
-	if i.User != nil {
-		r.User = i.User(ctx)
-	}
-	return r
+	return caller.Addr.String()
 }
 
 type incomingMetadata struct{ ctx context.Context }

@@ -42,6 +42,7 @@ func FromRules[R Rules](source interface{ Current() R }, options ...Option) func
 	if len(m.proxies.Trusted.List()) > 0 || m.proxies.Header != "" {
 		panic("httplimit: TrustProxies and ClientHeader are for New; give the rules trusted_proxies, or load them with rules.TrustProxies")
 	}
+	m.logShadowsByDefault()
 	m.rules = func() Rules { return source.Current() }
 	m.addClaims = func(t *admit.Ticket, r *http.Request) { t.Match(source.Current(), m.describe(r)) }
 	return m.wrap
@@ -51,6 +52,7 @@ func FromRules[R Rules](source interface{ Current() R }, options ...Option) func
 // nothing. A request with none is not limited.
 func FromFunc(claims func(*http.Request) []weir.Claim, options ...Option) func(http.Handler) http.Handler {
 	m := newMiddleware(options)
+	m.logShadowsByDefault()
 	m.addClaims = func(t *admit.Ticket, r *http.Request) { t.Claims = append(t.Claims, claims(r)...) }
 	return m.wrap
 }

@@ -36,10 +36,14 @@ func newMiddleware(options []Option) *middleware {
 	for _, option := range options {
 		option(m)
 	}
+	return m
+}
+
+// logShadowsByDefault is for middleware whose claims may be shadows.
+func (m *middleware) logShadowsByDefault() {
 	if m.gate.OnDecision == nil {
 		m.gate.OnDecision = admit.LogShadows
 	}
-	return m
 }
 
 func (m *middleware) wrap(next http.Handler) http.Handler {

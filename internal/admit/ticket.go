@@ -101,7 +101,10 @@ func (t *Ticket) ask() (err error) {
 	t.state = ended
 	t.makeRoom()
 	t.Decision, err = weir.AllowEach(t.parent, t.Claims, t.Each)
-	return t.reportError(err)
+	if err != nil {
+		return t.reportError(err)
+	}
+	return nil
 }
 
 func (t *Ticket) makeRoom() { t.Each = slices.Grow(t.Each[:0], len(t.Claims))[:len(t.Claims)] }

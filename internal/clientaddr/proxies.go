@@ -1,7 +1,6 @@
 package clientaddr
 
 import (
-	"cmp"
 	"net/netip"
 	"slices"
 	"strings"
@@ -20,7 +19,12 @@ type Proxies struct {
 }
 
 // HeaderName is the header in which the proxies name the client.
-func (p *Proxies) HeaderName() string { return cmp.Or(p.Header, DefaultHeader) }
+func (p *Proxies) HeaderName() string {
+	if p.Header == "" {
+		return DefaultHeader
+	}
+	return p.Header
+}
 
 // Trusts reports whether a peer, with or without a port, is a trusted proxy.
 func (p *Proxies) Trusts(peer string) bool { return p.trusts(Parse(peer).Addr) }

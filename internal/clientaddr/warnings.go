@@ -2,7 +2,6 @@ package clientaddr
 
 import (
 	"log/slog"
-	"math/rand/v2"
 	"net/netip"
 	"sync"
 	"sync/atomic"
@@ -21,19 +20,12 @@ type Warnings struct {
 	inspected              atomic.Int32
 }
 
-// isDue reports whether a request is to be searched for other headers. That takes as long
-// as a decision, so after the first requests only a sample is.
-func (w *Warnings) isDue() bool {
-	const first, oneIn = 1000, 256
-	switch {
-	case w == nil:
-		return false
-	case w.inspected.Load() < first:
-		w.inspected.Add(1)
-		return true
-	}
-	return rand.N(oneIn) == 0
-}
+// inspectedRequests is how many requests are searched for other headers. That takes as long as a
+// decision, and a proxy that is in front of the server shows in the first of them.
+const inspectedRequests = 10_000
+
+// isDue reports whether requests are still being searched.
+func (w *Warnings) isDue() bool { return w != nil && w.inspected.Load() < inspectedRequests }
 
 func (p *Proxies) warnOfUntrustedProxy(peer netip.Addr) {
 	if p.Warnings == nil || !isInternal(peer) {
@@ -46,6 +38,7 @@ func (p *Proxies) warnOfUntrustedProxy(peer netip.Addr) {
 }
 
 func (p *Proxies) warnOfOtherHeader(peer string, header request.Header) {
+	p.Warnings.inspected.Add(1)
 	addr := Parse(peer).Addr
 	if !p.trusts(addr) && !isInternal(addr) {
 		return
