@@ -78,12 +78,13 @@ func AllowEach(ctx context.Context, claims []Claim, each []Decision) (Decision, 
 		return decideClaims(ctx, claims, each)
 	}
 	c := &claims[0]
-	var d Decision
-	err := c.Limiter.decide(ctx, c.Key, c.Cost, c.Mode, &d)
+	d := new(Decision)
 	if each != nil {
-		each[0] = d
+		d = &each[0] // deciding into it saves a copy
+		*d = Decision{}
 	}
-	return d, err
+	err := c.Limiter.decide(ctx, c.Key, c.Cost, c.Mode, d)
+	return *d, err
 }
 
 func tooLittleRoom(claims []Claim, each []Decision) error {

@@ -21,9 +21,13 @@ import (
 // New limits each client address, with IPv6 grouped by /56.
 func New(limiter *weir.Limiter, options ...Option) func(http.Handler) http.Handler {
 	m := newMiddleware(options)
+	header := m.proxies.HeaderName()
 	m.addClaims = func(t *admit.Ticket, r *http.Request) {
-		forwarded := m.proxies.Forwarded(r.RemoteAddr, canonicalHeader(r.Header))
-		t.Claims = append(t.Claims, limiter.Claim(m.proxies.Key(r.RemoteAddr, forwarded), 1))
+		forwarded := r.Header[header]
+		if forwarded == nil {
+			m.proxies.NoteAbsence(r.RemoteAddr, canonicalHeader(r.Header))
+		}
+		t.Add(limiter, m.proxies.Key(r.RemoteAddr, forwarded), 1)
 	}
 	return m.wrap
 }

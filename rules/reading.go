@@ -47,7 +47,15 @@ func (s *Set) newView(r *Request) *view {
 }
 
 func (v *view) release() {
-	*v = view{}
+	// A pooled view must keep no request alive. Clearing only what was used is quicker.
+	v.Request = Request{}
+	v.client = clientaddr.Client{}
+	v.readingRoom = [2]reading{}
+	v.readings = nil
+	if v.paths[0] != nil {
+		v.paths = [2][]string{}
+		clear(v.segmentRoom[:])
+	}
 	views.Put(v)
 }
 

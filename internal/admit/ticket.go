@@ -69,7 +69,6 @@ func (t *Ticket) Close() {
 func (t *Ticket) Reset() {
 	t.Claims = t.Claims[:0]
 	t.Each = t.Each[:0]
-	t.Decision = weir.Decision{}
 	t.rules = nil
 	t.state = open
 }
@@ -80,10 +79,23 @@ func (t *Ticket) Match(rules Rules, attributes request.Request) {
 	t.Claims = rules.Match(t.Claims, attributes)
 }
 
+// Add adds one claim. It fills that in where it lies, which saves a copy that the processor
+// would have to wait for.
+func (t *Ticket) Add(limiter *weir.Limiter, key string, cost int64) *weir.Claim {
+	t.Claims = append(t.Claims, weir.Claim{})
+	claim := &t.Claims[len(t.Claims)-1]
+	claim.Limiter = limiter
+	claim.Key = key
+	claim.Cost = cost
+	return claim
+}
+
 // Decide charges the claims, all or nothing. A refusal is not an error.
 func (t *Ticket) Decide() error {
 	if t.gate.Holds {
-		t.limitDelays()
+		if deadline, ok := t.parent.Deadline(); ok {
+			t.limitDelays(deadline)
+		}
 	}
 	if err := t.ask(); err != nil {
 		return err
@@ -129,11 +141,7 @@ func (t *Ticket) conclude() {
 }
 
 // limitDelays has a leaky bucket refuse a request whose turn would come after its deadline.
-func (t *Ticket) limitDelays() {
-	deadline, ok := t.parent.Deadline()
-	if !ok {
-		return
-	}
+func (t *Ticket) limitDelays(deadline time.Time) {
 	longest := max(time.Until(deadline), 1)
 	for i := range t.Claims {
 		c := &t.Claims[i]

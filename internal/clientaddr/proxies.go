@@ -40,10 +40,17 @@ func (p *Proxies) Forwarded(peer string, header request.Header) []string {
 		return nil
 	}
 	lines := header.Values(p.HeaderName())
-	if len(lines) == 0 && p.Warnings.isDue() {
-		p.warnOfOtherHeader(peer, header)
+	if len(lines) == 0 {
+		p.NoteAbsence(peer, header)
 	}
 	return lines
+}
+
+// NoteAbsence is for a request without that header. It warns if a proxy has sent another instead.
+func (p *Proxies) NoteAbsence(peer string, header request.Header) {
+	if p.Warnings.isDue() {
+		p.warnOfOtherHeader(peer, header)
+	}
 }
 
 // Key is the key of [Proxies.Client].

@@ -61,13 +61,8 @@ func (r *replayer) decide(e *event, claims []claim) error {
 				return err
 			}
 		}
-		// A claim is filled in where it lies, which saves copying it.
-		ticket.Claims = append(ticket.Claims, weir.Claim{})
-		added := &ticket.Claims[i]
-		added.Limiter = limiter.Limiter
-		added.Mode = limiter.mode
-		added.Key = r.audit.registry.keys[c.key].text
-		added.Cost = r.audit.costOf(e, c)
+		claim := ticket.Add(limiter.Limiter, r.audit.registry.keys[c.key].text, r.audit.costOf(e, c))
+		claim.Mode = limiter.mode
 	}
 	if err := ticket.Decide(); err != nil {
 		return err
