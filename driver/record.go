@@ -98,7 +98,7 @@ func (s *loadedState) act(e *Entry, action Action, now int64) Verdict {
 	case Add:
 		return Verdict(s.Step(params, now, e.Cost, algorithm.Force))
 	case Refund:
-		s.State.Refund(params, now, e.Cost, e.Earlier.Time, algorithm.Verdict(e.Earlier.Verdict()))
+		s.Refund(params, now, e.Cost, e.Earlier.Time, algorithm.Verdict(e.Earlier.Verdict()))
 	case Reset:
 		s.State = algorithm.State{}
 	}

@@ -102,7 +102,7 @@ func decodeStrictly(body []byte, call *wireCall) error {
 	case hasWrongType:
 		return fmt.Errorf("%q must be a string", wrongType.Field)
 	}
-	return fmt.Errorf("%.100s", err)
+	return fmt.Errorf("%.100w", err) // an unknown field's name may be of any length
 }
 
 // wireVerdict is a decision as the API answers it.
