@@ -58,6 +58,7 @@ func TestTheJSONAPI(t *testing.T) {
 
 	const bob = `{"rule": "user", "key": "bob"}`
 	for body, want := range map[string]string{
+		`{"claims": [5]}`: "a list of objects", `{"claims": 5}`: "a list of objects", `{"claims": [{"rule": 5}]}`: "must be a string",
 		`{"rule": "user"`: "not valid", `{"rule": "user", "key": 7}`: "must be a string", bob + bob: "one JSON value",
 		`{"rule": "user", "key": "bob", "cots": 2}`: "cots", `{"rule": "user", "key": "bob", "cost": 1.5}`: "cost",
 		`{"rule": "user", "key": "bob", "cost": -1}`: "negative", `{"rule": "user"}`: "needs a key", `{"key": "bob"}`: "name one of user, tokens",

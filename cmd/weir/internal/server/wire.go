@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"net/http"
+	"reflect"
 
 	"github.com/segmentio/encoding/json"
 
@@ -97,7 +98,7 @@ func decodeStrictly(body []byte, call *wireCall) error {
 		return errors.New("it is not one JSON value")
 	case body[0] != '{':
 		return errors.New("a claim must be an object")
-	case hasWrongType && wrongType.Field == "claims":
+	case hasWrongType && wrongType.Type.Kind() != reflect.String:
 		return errors.New(`"claims" must be a list of objects`)
 	case hasWrongType:
 		return fmt.Errorf("%q must be a string", wrongType.Field)
