@@ -52,37 +52,6 @@ func (s *Set) Claims(claims []weir.Claim, r *Request) []weir.Claim {
 // request would cost an allocation.
 func (s *Set) Match(claims []weir.Claim, r Request) []weir.Claim { return s.Claims(claims, &r) }
 
-// keepSlowestQueue is for a request whose readings meet different leaky buckets. It can wait in
-// only one, and in the slowest it keeps to the rate of all. The others are still charged.
-func keepSlowestQueue(claims []weir.Claim) {
-	var slowest *weir.Claim
-	for i := range claims {
-		c := &claims[i]
-		if c.Mode != weir.Enforce || queueTime(c) == 0 {
-			continue
-		}
-		switch {
-		case slowest == nil:
-			slowest = c
-		case queueTime(c) > queueTime(slowest):
-			slowest.Mode = weir.Shadow
-			slowest = c
-		default:
-			c.Mode = weir.Shadow
-		}
-	}
-}
-
-// queueTime is how long a claim takes to drain from its leaky bucket, or 0 if it has none.
-func queueTime(c *weir.Claim) float64 {
-	for _, limit := range c.Limiter.Limits() {
-		if limit.Algorithm() == weir.AlgorithmLeakyBucket {
-			return float64(limit.Period()) * float64(max(c.Cost, 1)) / float64(limit.Count())
-		}
-	}
-	return 0
-}
-
 // claim reports false if the rule does not limit the request.
 func (r *Rule) claim(v *view) (weir.Claim, bool) {
 	path, matches := r.firstMatch(v)

@@ -160,13 +160,6 @@ func (p *parser) addQueue(r *Rule, node yamlfile.Node) {
 	p.queues = append(p.queues, r)
 }
 
-func (r *Rule) queues() bool {
-	has := func(l *weir.Limiter) bool {
-		return l != nil && slices.ContainsFunc(l.Limits(), func(limit weir.Limit) bool { return limit.Algorithm() == weir.AlgorithmLeakyBucket })
-	}
-	return has(r.Limiter) || slices.ContainsFunc(r.Overrides, func(o *Override) bool { return has(o.Limiter) })
-}
-
 func readCost(f yamlfile.Fields) int64 {
 	cost := f.Get("cost")
 	if !cost.Set() {

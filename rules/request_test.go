@@ -2,6 +2,7 @@ package rules_test
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
@@ -51,6 +52,16 @@ rules:
 `), func(c weir.Claim) string { return fmt.Sprint(name(c), c.Mode == weir.Enforce) }, map[string]string{
 		"POST /?_method=DELETE": "postfalse,deletetrue", "POST /a/../b": "posttrue",
 	})
+}
+
+func TestASecondReadingDodgesNoLimit(t *testing.T) {
+	for _, post := range []string{`limits: [9/s leaky-bucket, 100/day]`, `limits: 9/s leaky-bucket, key: none`} {
+		set := parse(t, `rules: [{name: post, match: {method: POST}, `+post+`}, {name: delete, match: {method: DELETE}, limits: 1/s leaky-bucket}]`)
+		_, err := weir.AllowAll(t.Context(), set.Claims(nil, request("POST /?_method=DELETE"))...)
+		if !errors.Is(err, weir.ErrTwoQueues) {
+			t.Errorf("with %s, the request got %v", post, err)
+		}
+	}
 }
 
 func TestAPreflightIsNotChargedToAKeyThatItLacks(t *testing.T) {

@@ -177,3 +177,15 @@ func TestSuggestionsAreTheSmallestAndKeepTheirPromise(t *testing.T) {
 		t.Errorf("the rule file refuses %d:\n%s", got.Refused, report.RuleFile)
 	}
 }
+
+func TestARequestThatMeetsTwoQueuesIsReplayedAsItIsServed(t *testing.T) {
+	set := parse(t, weir.NewMemory(), `
+rules:
+  - {name: fast, match: {path: /a/*}, limits: 9/s leaky-bucket}
+  - {name: slow, match: {path: /b}, limits: 1/h leaky-bucket burst 2}`)
+	twoReadings := request{client: "203.0.113.9", path: "/a/../b"}
+	report, err := Run(t.Context(), Config{Inputs: files(slices.Repeat([]request{twoReadings}, 3), 1), Rules: set})
+	if err != nil || report.Refused != 1 {
+		t.Errorf("got %+v and %v", report, err)
+	}
+}

@@ -40,6 +40,7 @@ type claim struct {
 	// cover only a part of the /56 that makes an IPv6 key.
 	limiter limiterID
 	cost    int64
+	mode    weir.Mode
 }
 
 // claimSet is all that one request claims, as a range of registry.claims. It has a claim for
@@ -82,7 +83,7 @@ const (
 const (
 	// entryBytes is about what a client, key or claim set takes here and in its tallies.
 	entryBytes = 100
-	claimBytes = 16
+	claimBytes = 24
 )
 
 func newRegistry(set *rules.Set, maxBytes int64) *registry {
@@ -145,7 +146,7 @@ func (r *registry) addClaimSet(claims []weir.Claim, hash xxh3.Uint128) claimSetI
 	for _, c := range claims {
 		limiter := r.limiterIDs[c.Limiter]
 		key := r.findOrAddKey(r.limiters[limiter].rule, c.Key)
-		r.claims = append(r.claims, claim{key: key, limiter: limiter, cost: c.Cost})
+		r.claims = append(r.claims, claim{key: key, limiter: limiter, cost: c.Cost, mode: c.Mode})
 	}
 	r.bytes += entryBytes + claimBytes*int64(len(claims))
 	return id

@@ -21,14 +21,8 @@ type replayer struct {
 
 	now      int64
 	store    *weir.Memory
-	limiters []replayLimiter // by limiterID, and made on first use
+	limiters []*weir.Limiter // by limiterID, and made on first use
 	ticket   *admit.Ticket   // has the claims and decisions of the event at hand
-}
-
-// replayLimiter is a limiter on a replayer's store, and the mode of its rule's claims.
-type replayLimiter struct {
-	*weir.Limiter
-	mode weir.Mode
 }
 
 // newReplayer returns a replayer that must be closed.
@@ -37,7 +31,7 @@ func (a *audit) newReplayer(ctx context.Context, trialLimits []weir.Limit) *repl
 	r := &replayer{
 		audit:       a,
 		trialLimits: trialLimits,
-		limiters:    make([]replayLimiter, len(a.registry.limiters)),
+		limiters:    make([]*weir.Limiter, len(a.registry.limiters)),
 		ticket:      gate.Open(ctx),
 	}
 	maxBytes := max(a.storeBytes()/int64(a.partitions.Concurrency()), smallestStore)
@@ -55,14 +49,13 @@ func (r *replayer) decide(e *event, claims []claim) error {
 	ticket.Reset()
 	for i := range claims {
 		c := &claims[i]
-		limiter := &r.limiters[c.limiter]
-		if limiter.Limiter == nil {
+		if r.limiters[c.limiter] == nil {
 			if err := r.makeLimiter(c.limiter); err != nil {
 				return err
 			}
 		}
-		claim := ticket.Add(limiter.Limiter, r.audit.registry.keys[c.key].text, r.audit.costOf(e, c))
-		claim.Mode = limiter.mode
+		claim := ticket.Add(r.limiters[c.limiter], r.audit.registry.keys[c.key].text, r.audit.costOf(e, c))
+		claim.Mode = c.mode
 	}
 	if err := ticket.Decide(); err != nil {
 		return err
@@ -86,10 +79,7 @@ func (r *replayer) makeLimiter(id limiterID) error {
 	if err != nil {
 		return err
 	}
-	r.limiters[id].Limiter = limiter
-	if rule.Shadow {
-		r.limiters[id].mode = weir.Shadow
-	}
+	r.limiters[id] = limiter
 	return nil
 }
 

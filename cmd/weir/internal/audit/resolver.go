@@ -126,6 +126,7 @@ func (r *resolver) encodeClaims() []byte {
 		b = appendWithLength(b, c.Key)
 		b = binary.AppendVarint(b, int64(r.registry.limiterIDs[c.Limiter]))
 		b = binary.AppendVarint(b, c.Cost)
+		b = append(b, byte(c.Mode))
 	}
 	r.hashInput = b
 	return b
