@@ -26,8 +26,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/weir-go/weir/driver"
 )
 
 // heartbeatEvery is how often a node says that it is alive, probes the servers that are
@@ -109,32 +107,6 @@ func Start(ctx context.Context, backend Backend, config Config) (*Fleet, error) 
 		return nil, err
 	}
 	return f, nil
-}
-
-// Decide implements [weir.Store]. The call must have from 1 to [MaxEntries] entries.
-func (f *Fleet) Decide(ctx context.Context, call *driver.Call) error {
-	if f.config.Hybrid {
-		decided := f.decideWithinSlack(call)
-		if decided {
-			return nil
-		}
-	}
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	if spansKeys(call) && !f.backend.SpansKeys() {
-		return f.askKeyByKey(ctx, call)
-	}
-	r := f.open(call.Entries, f.canWaitDirectly(ctx))
-	if err := r.wait(ctx); err != nil {
-		return f.giveUp(call, r.claimList(), err)
-	}
-	call.Time = r.Time
-	for i := range call.Entries {
-		call.Entries[i].Verdict = r.call.Entries[i].Verdict
-	}
-	r.recycle()
-	return nil
 }
 
 // keepMaintaining does the periodic work that must not wait for the store.
