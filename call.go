@@ -32,8 +32,8 @@ func (c *call) release() {
 	calls.Put(c)
 }
 
-// decideClaims is [AllowEach] for any claims.
-func decideClaims(ctx context.Context, claims []Claim, each []Decision) (Decision, error) {
+// decideClaims is [AllowEach] for any claims. The holder gets the places that they take.
+func decideClaims(ctx context.Context, claims []Claim, each []Decision, h *holder) (Decision, error) {
 	if err := checkClaims(claims); err != nil {
 		return Decision{}, err
 	}
@@ -45,7 +45,13 @@ func decideClaims(ctx context.Context, claims []Claim, each []Decision) (Decisio
 	}
 	c := newCall()
 	defer c.release()
+	if h != nil {
+		c.Lease = h.lease
+	}
 	for i := range claims {
+		if claims[i].Limiter.places != nil && claims[i].lacksHolder(h) {
+			return Decision{}, needsPermit(claims[i].Limiter)
+		}
 		c.addClaim(&claims[i], i)
 	}
 	c.peekAtSums()
@@ -54,6 +60,9 @@ func decideClaims(ctx context.Context, claims []Claim, each []Decision) (Decisio
 		return Decision{}, err
 	}
 	shortened.undo()
+	if h != nil {
+		h.keep(c, claims)
+	}
 	return c.decisions(claims, each), nil
 }
 
@@ -67,6 +76,9 @@ func (c *call) addClaim(claim *Claim, index int) {
 		e.Key = claim.Key
 		e.Cost = min(claim.Cost, driver.MaxCost)
 		e.Op = claim.Mode.op()
+		if claim.Mode == Charge && m.HoldsPlaces() {
+			e.Cost = 0 // work that is done holds no place
+		}
 		if claim.Mode == Shadow {
 			e.Group = index + 1
 		}

@@ -75,7 +75,7 @@ func AllowEach(ctx context.Context, claims []Claim, each []Decision) (Decision, 
 		return Decision{}, tooLittleRoom(claims, each)
 	}
 	if len(claims) != 1 || claims[0].needsCall() {
-		return decideClaims(ctx, claims, each)
+		return decideClaims(ctx, claims, each, nil)
 	}
 	c := &claims[0]
 	d := new(Decision)

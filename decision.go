@@ -38,6 +38,7 @@ type detail struct {
 	deciding *meter
 	receipts []receipt // see receipt.go
 	token    string    // the bytes of the token that the decision was read from, if it was
+	lease    heldLease
 }
 
 // Limit is the deciding limit: the one with the longest wait if the request was

@@ -7,7 +7,8 @@
 //
 // Use [Limiter.Allow] to refuse work that is over the limit, [Limiter.Wait] to
 // slow down to it, and [AllowAll] or [WaitAll] when one request counts against
-// several limiters or keys. Everything here is safe for concurrent use.
+// several limiters or keys. Use [Acquire] for work that ends: its [Permit] holds
+// places under [InFlight] limits, and settles costs. Everything here is safe for concurrent use.
 //
 // # What always holds
 //

@@ -6,6 +6,9 @@ import "strconv"
 
 // String is the text form, which [ParseLimit] reads back.
 func (l Limit) String() string {
+	if l.algorithm == AlgorithmInFlight {
+		return strconv.FormatInt(l.count, 10) + " " + string(AlgorithmInFlight)
+	}
 	text := strconv.FormatInt(l.count, 10) + "/" + l.periodText()
 	switch {
 	case l.calendar != "" && l.zone != nil:

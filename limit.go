@@ -17,6 +17,7 @@ const (
 	AlgorithmSlidingCounter Algorithm = "sliding-counter"
 	AlgorithmTokenBucket    Algorithm = "token-bucket"
 	AlgorithmLeakyBucket    Algorithm = "leaky-bucket"
+	AlgorithmInFlight       Algorithm = "in-flight"
 )
 
 // IsBucket reports whether the algorithm refills steadily and has a burst.
@@ -45,9 +46,9 @@ const (
 	MaxPeriod = algorithm.MaxPeriod // 366 days
 )
 
-// Limit is how much cost may pass in a period. It is a comparable value, made by
-// a constructor or by [ParseLimit], and checked by [New]. A count of 0 refuses
-// everything.
+// Limit is how much cost may pass in a period, or be in flight at once. It is a
+// comparable value, made by a constructor or by [ParseLimit], and checked by [New].
+// A count of 0 refuses everything.
 type Limit struct {
 	algorithm Algorithm
 	count     int64
@@ -107,6 +108,11 @@ func LeakyBucket(count int64, period time.Duration) Limit {
 	return Limit{algorithm: AlgorithmLeakyBucket, count: count, period: period, burst: count}
 }
 
+// InFlight has count places for work that is running. [Acquire] takes as many as its
+// cost, and [Permit.Release] frees them. Nobody knows when that will be, so a refusal's
+// RetryAfter is a second.
+func InFlight(count int64) Limit { return Limit{algorithm: AlgorithmInFlight, count: count} }
+
 // WithBurst sets the size of a token bucket or a leaky bucket.
 func (l Limit) WithBurst(burst int64) Limit {
 	l.burst = burst
@@ -116,16 +122,20 @@ func (l Limit) WithBurst(burst int64) Limit {
 // Grain is the step to which a sliding window rounds times up, and so how late its
 // quota can return. It is a nanosecond where nothing is rounded.
 func (l Limit) Grain() time.Duration {
+	if l.algorithm == AlgorithmInFlight {
+		return time.Nanosecond
+	}
 	return time.Duration(algorithm.NewLog(l.count, l.period, l.algorithm == AlgorithmSlidingWindow).Grain)
 }
 
 // Algorithm is how the limit counts.
 func (l Limit) Algorithm() Algorithm { return l.algorithm }
 
-// Count is the cost allowed per period.
+// Count is the cost allowed per period, or in flight.
 func (l Limit) Count() int64 { return l.count }
 
 // Period is nominal for a calendar window: 30 days for a month, 365 for a year.
+// It is 0 for an in-flight limit.
 func (l Limit) Period() time.Duration { return l.period }
 
 // Burst is the largest cost that can pass at once: a bucket's size, or the count.
@@ -144,10 +154,10 @@ func (l Limit) Calendar() (CalendarUnit, *time.Location) {
 	return l.calendar, l.zone
 }
 
-// WindowEnd is when the fixed or calendar window that holds t ends. A limit that is not
-// valid has no windows, and gives the zero Time.
+// WindowEnd is when the fixed or calendar window that holds t ends. An in-flight limit, or
+// one that is not valid, has no windows, and gives the zero Time.
 func (l Limit) WindowEnd(t time.Time) time.Time {
-	if l.Validate() != nil {
+	if l.Validate() != nil || l.algorithm == AlgorithmInFlight {
 		return time.Time{}
 	}
 	p := l.params()

@@ -27,6 +27,9 @@ type Limiter struct {
 	store  Store
 	name   string
 
+	places       *meter  // the in-flight limit, if there is one
+	directPlaces *Memory // like direct, if that limit is the one
+
 	// memory is the Memory that the store is, or has been seen to wrap. Waits follow its clock.
 	memory atomic.Pointer[Memory]
 }
@@ -68,7 +71,11 @@ func New(store Store, name string, limits ...Limit) (*Limiter, error) {
 	l.first = l.meters[0]
 	memory, _ := store.(*Memory)
 	l.memory.Store(memory)
-	if len(limits) == 1 {
+	switch {
+	case len(limits) > 1:
+	case l.HoldsPlaces():
+		l.directPlaces = memory
+	default:
 		l.direct = memory
 	}
 	return l, nil
@@ -89,6 +96,9 @@ func (l *Limiter) add(limit Limit) error {
 			return twoQueues(l.queue, m)
 		}
 		l.queue = m
+	}
+	if m.HoldsPlaces() {
+		l.places = m
 	}
 	l.meters = append(l.meters, m)
 	return nil
@@ -131,6 +141,10 @@ func (l *Limiter) Limits() []Limit {
 	return limits
 }
 
+// HoldsPlaces reports whether one of the limits is an [InFlight] one, so that the limiter
+// needs [Acquire].
+func (l *Limiter) HoldsPlaces() bool { return l != nil && l.places != nil }
+
 // Allow is [Limiter.AllowN] with a cost of 1.
 func (l *Limiter) Allow(ctx context.Context, key string) (d Decision, err error) {
 	err = l.decide(ctx, key, 1, Enforce, &d)
@@ -154,13 +168,13 @@ func (l *Limiter) Peek(ctx context.Context, key string, cost int64) (d Decision,
 
 // Charge records cost without asking, for work that is already done. It may
 // overdraw the key: Allowed is then false, and RetryAfter is the time until the
-// overdraft is repaid.
+// overdraft is repaid. It takes no place under an in-flight limit.
 func (l *Limiter) Charge(ctx context.Context, key string, cost int64) (d Decision, err error) {
 	err = l.decide(ctx, key, cost, Charge, &d)
 	return d, err
 }
 
-// Claim is a request for cost on key, to pass to [AllowAll] or [WaitAll].
+// Claim is a request for cost on key, to pass to [AllowAll], [WaitAll] or [Acquire].
 func (l *Limiter) Claim(key string, cost int64) Claim {
 	return Claim{Limiter: l, Key: key, Cost: cost}
 }

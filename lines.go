@@ -164,9 +164,6 @@ func (ls *lines) letThroughBehind(w *waiter, each []Decision) {
 
 // wakeFirst has the first waiter on a key ask again, under any limits, because quota came back.
 func (ls *lines) wakeFirst(name lineName) {
-	if ls.waiters.Load() == 0 {
-		return
-	}
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	for _, limits := range ls.limitsInUse[name.withLimits(0)] {

@@ -28,7 +28,7 @@ func locate(hash xxh3.Uint128, limit table.ID) (shard uint8, state table.ID) {
 // caller's work, and filling d before the unlock saves the caller a stalled load.
 func (l *Limiter) decide(ctx context.Context, key string, cost int64, mode Mode, d *Decision) (err error) {
 	if l == nil || l.direct == nil || cost < 0 || cost > driver.MaxCost {
-		*d, err = decideClaims(ctx, []Claim{{Limiter: l, Key: key, Cost: cost, Mode: mode}}, nil)
+		*d, err = decideClaims(ctx, []Claim{{Limiter: l, Key: key, Cost: cost, Mode: mode}}, nil, nil)
 		return err
 	}
 	m := l.direct
@@ -120,6 +120,9 @@ func (m *Memory) run(call *driver.Call, locations []location, now int64) {
 	call.Run(func(i int, action driver.Action) driver.Verdict {
 		e := &call.Entries[i]
 		at := &locations[i]
+		if e.Meter.HoldsPlaces() {
+			return m.actOnPlaces(call, e, action, at, now)
+		}
 		params := e.Meter.Params()
 		switch action {
 		case driver.Check:

@@ -37,17 +37,20 @@ var (
 	thousandsDot  = regexp.MustCompile(`^[1-9]\d{0,2}\.\d\d0\b`)
 	algorithmForm = regexp.MustCompile(`(?i)^(fixed|sliding|token|leaky)[-_ ]?(window|log|counter|bucket)\b`)
 	burstForm     = regexp.MustCompile(`(?i)^burst ?[=:]? ?(\S*[^\s,])?`)
+	inFlightForm  = regexp.MustCompile(`(?i)^(.*?) ?(?:in[-_ ]?flight|concurrent)(?: requests?)?(.*)$`)
 	calendarForm  = regexp.MustCompile(`(?i)^calendar\b ?`)
 )
 
 // ParseLimit reads the text form of a limit:
 //
 //	COUNT/PERIOD [ALGORITHM] [burst N] [calendar [ZONE]]
+//	COUNT in-flight
 //
 //	100/min
 //	10/s burst 20
 //	5/10s sliding-log
 //	100000/month calendar Europe/Berlin
+//	4 in-flight
 //
 // The algorithm is sliding-window unless there is a burst, which means
 // token-bucket, or a calendar, which means fixed-window. Months and years are
@@ -68,6 +71,9 @@ func ParseLimit(text string) (Limit, error) {
 }
 
 func parseLimit(text string) (Limit, error) {
+	if parts := inFlightForm.FindStringSubmatch(text); parts != nil {
+		return parseInFlight(parts[1], parts[2])
+	}
 	parts := limitForm.FindStringSubmatch(text)
 	if parts == nil {
 		return Limit{}, errors.New("not a limit; write COUNT/PERIOD, such as 100/min or 10/s burst 20")
@@ -110,6 +116,14 @@ func parseLimit(text string) (Limit, error) {
 		}
 	}
 	return l, nil
+}
+
+func parseInFlight(before, after string) (Limit, error) {
+	count, err := parseNumber("count", before)
+	if err != nil || after != "" || !count.IsInt() {
+		return Limit{}, errors.New("an in-flight limit is a whole count, with no period or burst; write one like 4 in-flight")
+	}
+	return InFlight(count.Num().Int64()), nil
 }
 
 func parseNumber(what, text string) (*big.Rat, error) {

@@ -78,6 +78,9 @@ func leastWait(claims []Claim, claim int, own Decision) time.Duration {
 	if own.Allowed || c.Mode == Shadow || own.Degraded { // a store that is out may be back soon
 		return 0
 	}
+	if own.lacksPlaces() {
+		return 0
+	}
 	queue := own.detail.deciding
 	if !queue.isQueue() {
 		return own.RetryAfter
@@ -100,6 +103,9 @@ func leastWait(claims []Claim, claim int, own Decision) time.Duration {
 func leastWaitBehind(ctx context.Context, c Claim, costAhead int64) (time.Duration, error) {
 	var longest float64
 	for _, m := range c.Limiter.meters {
+		if m.HoldsPlaces() { // a place may be freed at any moment
+			continue
+		}
 		call := driver.Call{Entries: []driver.Entry{{Meter: &m.Meter, Key: c.Key, Cost: c.Cost, Op: driver.OpPeek}}}
 		if err := c.Limiter.ask(ctx, &call); err != nil {
 			return 0, err

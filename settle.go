@@ -17,22 +17,34 @@ import (
 //   - A window that has ended gives back nothing.
 //   - A token bucket gives back only what it would not have refilled anyway.
 //   - A leaky bucket gives back a place only if nobody has queued behind it.
+//
+// It also frees the places of a decision from [LeaseEach]. Those of a [Permit] are left alone.
 func (l *Limiter) Settle(ctx context.Context, d Decision, key string, estimate, actual int64) error {
+	_, err := l.SettleOnce(ctx, d, key, estimate, actual)
+	return err
+}
+
+// SettleOnce is [Limiter.Settle], and reports whether this call was the one to settle the
+// decision. It was not if the decision charged nothing, or its token had been settled before.
+func (l *Limiter) SettleOnce(ctx context.Context, d Decision, key string, estimate, actual int64) (first bool, err error) {
 	switch {
 	case estimate < 0 || actual < 0:
-		return fmt.Errorf("%w: got an estimate of %d and an actual cost of %d", ErrNegativeCost, estimate, actual)
+		return false, fmt.Errorf("%w: got an estimate of %d and an actual cost of %d", ErrNegativeCost, estimate, actual)
 	case !d.Charged():
-		return nil
+		return false, nil
 	case l.isZero():
-		return errZeroLimiter
+		return false, errZeroLimiter
 	case d.detail.token != "":
 		return l.once(ctx, d.detail.token, func(ctx context.Context) error { return l.correct(ctx, d, key, estimate, actual) })
 	}
-	return l.correct(ctx, d, key, estimate, actual)
+	return true, l.correct(ctx, d, key, estimate, actual)
 }
 
 func (l *Limiter) correct(ctx context.Context, d Decision, key string, estimate, actual int64) error {
-	if actual == estimate {
+	if _, err := l.amendLeaseOf(ctx, driver.OpRelease, d, key); err != nil {
+		return err
+	}
+	if actual == estimate || !l.hasRateLimit() {
 		return nil
 	}
 	if actual > estimate {
@@ -46,7 +58,7 @@ func (l *Limiter) correct(ctx context.Context, d Decision, key string, estimate,
 	})
 }
 
-// Reset forgets what key has used.
+// Reset forgets what key has used. Its places in flight stay with the work that holds them.
 func (l *Limiter) Reset(ctx context.Context, key string) error {
 	if l.isZero() {
 		return errZeroLimiter
@@ -54,17 +66,19 @@ func (l *Limiter) Reset(ctx context.Context, key string) error {
 	return l.giveBack(ctx, key, func(e *driver.Entry) { e.Op = driver.OpReset })
 }
 
-// giveBack sends the store one entry for each limit, and then lets the key's waiters try again.
+// giveBack sends the store one entry for each rate limit, and then lets the key's waiters try again.
 func (l *Limiter) giveBack(ctx context.Context, key string, fill func(*driver.Entry)) error {
 	c := newCall()
 	defer c.release()
-	for i, m := range l.meters {
-		c.Entries = append(c.Entries, driver.Entry{Meter: &m.Meter, Key: key})
-		fill(&c.Entries[i])
+	for _, m := range l.meters {
+		if !m.HoldsPlaces() {
+			c.Entries = append(c.Entries, driver.Entry{Meter: &m.Meter, Key: key})
+			fill(&c.Entries[len(c.Entries)-1])
+		}
 	}
 	if err := l.store.Decide(ctx, &c.Call); err != nil {
 		return err
 	}
-	waiting.wakeFirst(l.lineOf(key))
+	l.wakeWaiter(key)
 	return nil
 }

@@ -10,12 +10,15 @@ import (
 	"time"
 
 	"github.com/zeebo/xxh3"
+
+	"github.com/weir-go/weir/driver"
 )
 
 // A token is four bytes that check its limiter and key, and then varints in threes. The first
 // three say whether the decision was degraded, its time and its estimate. Each further three
 // are a receipt. The last receipt is of no state: its random number tells the token from that
-// of another decision that was the same in every way.
+// of another decision that was the same in every way. Its second number is 0, or the ID of the
+// decision's lease.
 
 // ErrBadToken is the error for a token that is damaged, or another key's or limiter's.
 var ErrBadToken = errors.New("weir: the token is not one of this limiter and key")
@@ -39,7 +42,7 @@ func (l *Limiter) Token(d Decision, key string, estimate int64) string {
 			b = appendThree(b, int64(stateOf(&m.Meter, key)), r.Remaining, int64(r.RefillAfter))
 		}
 	}
-	b = appendThree(b, rand.Int64(), 0, 0)
+	b = appendThree(b, rand.Int64(), int64(d.detail.lease.id), 0)
 	return base64.RawURLEncoding.EncodeToString(b)
 }
 
@@ -70,6 +73,9 @@ func (l *Limiter) ParseToken(token, key string) (d Decision, estimate int64, err
 	head := threes[0]
 	d = Decision{charge: charged, Degraded: head[0] == 1, at: head[1]}
 	d.detail = &detail{deciding: l.first, token: string(b)}
+	if len(threes) > 1 {
+		d.detail.lease = heldLease{id: uint64(threes[len(threes)-1][1]), cost: min(head[2], driver.MaxCost)}
+	}
 	for _, r := range threes[1:] {
 		level := bucketLevel{remaining: r[1], refillAfter: time.Duration(r[2])}
 		d.detail.receipts = append(d.detail.receipts, receipt{state: uint64(r[0]), bucketLevel: level})
@@ -111,15 +117,15 @@ var settledHere = sync.OnceValue(func() *Memory { return NewMemory(WithMaxBytes(
 
 // once calls settle unless the token has been settled before. A token travels over a
 // network, and whoever gets no answer will send it again.
-func (l *Limiter) once(ctx context.Context, token string, settle func(context.Context) error) error {
+func (l *Limiter) once(ctx context.Context, token string, settle func(context.Context) error) (first bool, err error) {
 	ctx = uninterrupted(ctx) // to stop half way would leave the token marked, and not settled
 	shared, err := New(l.store, settledName, settledLimit)
 	if err != nil {
-		return err
+		return false, err
 	}
 	mark, err := shared.Charge(ctx, token, 1)
 	if err != nil {
-		return err
+		return false, err
 	}
 	marked := []*Limiter{shared}
 	isFirst := isFirstMark(mark)
@@ -130,7 +136,7 @@ func (l *Limiter) once(ctx context.Context, token string, settle func(context.Co
 		isFirst = isFirstMark(localMark) && (isFirst || mark.Degraded)
 	}
 	if !isFirst {
-		return nil
+		return false, nil
 	}
 	err = settle(ctx)
 	if err != nil {
@@ -138,5 +144,5 @@ func (l *Limiter) once(ctx context.Context, token string, settle func(context.Co
 			err = errors.Join(err, marks.Reset(ctx, token))
 		}
 	}
-	return err
+	return err == nil, err
 }

@@ -46,6 +46,11 @@ func WaitAll(ctx context.Context, claims ...Claim) (Decision, error) {
 
 // WaitEach is [WaitAll], and also stores each claim's own decision, as [AllowEach] does.
 func WaitEach(ctx context.Context, claims []Claim, each []Decision) (Decision, error) {
+	return waitFor(ctx, claims, each, nil)
+}
+
+// waitFor is [WaitEach]. The holder gets the places that the claims take, also if it fails.
+func waitFor(ctx context.Context, claims []Claim, each []Decision, h *holder) (Decision, error) {
 	if each != nil && len(each) < len(claims) {
 		return Decision{}, tooLittleRoom(claims, each)
 	}
@@ -56,10 +61,10 @@ func WaitEach(ctx context.Context, claims []Claim, each []Decision) (Decision, e
 	var d Decision
 	var err error
 	if !waiting.hasWaitersFor(claims) {
-		d, err = AllowEach(uninterrupted(ctx), asked, each)
+		d, err = h.decide(uninterrupted(ctx), asked, each)
 	}
 	if err == nil && !d.Allowed {
-		w := newWait(claims)
+		w := newWait(claims, h)
 		d, err = w.untilAllowed(ctx)
 		asked = w.claims
 		copy(each, w.each)
@@ -155,15 +160,19 @@ type wait struct {
 	each     []Decision // from the last time that it asked
 	patience patience
 	waiter   *waiter
+	holder   *holder
 }
 
-func newWait(claims []Claim) *wait {
-	return &wait{claims: slices.Clone(claims), each: make([]Decision, len(claims)), patience: newPatience(claims)}
+func newWait(claims []Claim, h *holder) *wait {
+	return &wait{claims: slices.Clone(claims), each: make([]Decision, len(claims)), patience: newPatience(claims), holder: h}
 }
 
 func (w *wait) untilAllowed(ctx context.Context) (Decision, error) {
 	w.waiter = waiting.arrive(w.claims)
 	defer waiting.leave(w.waiter)
+	if w.holder != nil {
+		w.holder.lease.Freed = w.waiter.wake
+	}
 	for isNew := true; ctx.Err() == nil; isNew = false {
 		claim, blocked := waiting.joinIfBlocked(w.waiter)
 		if blocked {
@@ -196,7 +205,7 @@ func (w *wait) limiter() *Limiter { return w.claims[0].Limiter }
 // ask fails for a refusal that waiting cannot mend in time.
 func (w *wait) ask(ctx context.Context) (Decision, error) {
 	w.patience.limitDelays(ctx, w.claims)
-	d, err := AllowEach(uninterrupted(ctx), w.claims, w.each)
+	d, err := w.holder.decide(uninterrupted(ctx), w.claims, w.each)
 	if err != nil || d.Allowed {
 		return d, err
 	}
@@ -226,6 +235,9 @@ func (w *wait) sleepAfter(ctx context.Context, d Decision) error {
 	}
 
 	pause := min(d.RetryAfter, w.patience[claim])
+	if d.lacksPlaces() { // a release wakes the waiter, but a lease lapses in silence
+		pause = min(renewEvery, w.patience[claim])
+	}
 	if d.Degraded { // the store may be back long before then
 		pause = min(pause, time.Second)
 	} else if w.limiter().memory.Load() == nil { // the store's time goes on while this machine sleeps
@@ -235,10 +247,17 @@ func (w *wait) sleepAfter(ctx context.Context, d Decision) error {
 	err := watch.sleepUntil(ctx, pause, w.waiter.wake)
 	waited := watch.elapsed()
 	for i, own := range w.each {
-		w.patience.spend(i, min(waited, own.RetryAfter))
+		if own.lacksPlaces() {
+			w.patience.spend(i, waited)
+		} else {
+			w.patience.spend(i, min(waited, own.RetryAfter))
+		}
 	}
 	return err
 }
+
+// lacksPlaces reports whether an in-flight limit refused, so that RetryAfter is a guess.
+func (d *Decision) lacksPlaces() bool { return !d.Allowed && d.detail.deciding.HoldsPlaces() }
 
 // standBehind waits while an earlier waiter stands in the line of a claim, or in the joint line.
 func (w *wait) standBehind(ctx context.Context, claim int, isNew bool) error {

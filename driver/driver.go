@@ -33,6 +33,7 @@ const MaxCost = algorithm.MaxUsed
 // group passes if group 0 and all of its own checks do. The entries of such a group are adjacent.
 type Call struct {
 	Entries []Entry
+	Lease   Lease // for the entries of in-flight limits
 
 	// The rest are results.
 
@@ -46,6 +47,10 @@ type Call struct {
 	// Local is set by a weir.Memory to itself, so that waits follow its clock even when
 	// another store wraps it.
 	Local Store
+	// Keeps says that the store keeps a local lease alive, so that its holder need not renew it.
+	Keeps bool
+	// Lost is closed when such a store has failed to. It is nil if the store cannot fail.
+	Lost <-chan struct{}
 }
 
 // Entry is one operation on the state of one key under one limit.
@@ -57,7 +62,7 @@ type Entry struct {
 	Group   int
 	Earlier Receipt // for OpRefund
 
-	Verdict Verdict // a result, but not of OpRefund or OpReset
+	Verdict Verdict // a result, but not of OpRefund, OpReset or OpRelease
 }
 
 // SameState reports whether two entries are about one key under one limit.
@@ -83,6 +88,11 @@ const (
 	OpRefund
 	// OpReset makes the state fresh.
 	OpReset
+	// OpRelease frees the Cost places that the call's lease holds under an in-flight limit. Such
+	// a limit gets no OpRefund and no OpReset.
+	OpRelease
+	// OpRenew has that lease last for [LeaseTime] from now. RetryAfter is [Never] if it has ended.
+	OpRenew
 )
 
 // Checks reports whether the operation can refuse its group.
@@ -91,7 +101,7 @@ func (op Op) Checks() bool { return op == OpTake || op == OpPeek }
 // Records reports whether the operation records its cost, given whether its group passes.
 func (op Op) Records(passes bool) bool { return op == OpCharge || (op == OpTake && passes) }
 
-// GivesBack reports whether the operation lowers usage. Such an entry gets no verdict.
+// GivesBack reports whether the operation lowers the usage of a rate limit. Such an entry gets no verdict.
 func (op Op) GivesBack() bool { return op == OpRefund || op == OpReset }
 
 // Verdict is a store's answer to one entry. It describes the state after the entry's cost was

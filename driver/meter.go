@@ -15,7 +15,7 @@ import (
 type Limit struct {
 	Algorithm string // as the text form spells it
 	Count     int64
-	Period    time.Duration
+	Period    time.Duration  // 0 for an in-flight limit
 	Burst     int64          // of a bucket, and otherwise 0
 	Calendar  string         // day, week, month or year for a calendar window, and otherwise empty
 	Zone      *time.Location // of a calendar window; nil is UTC
@@ -30,6 +30,7 @@ func (l Limit) Params() algorithm.Params {
 // Validate reports what is wrong with the limit, if anything.
 func (l Limit) Validate() error {
 	isBucket := algorithm.IsBucket(l.Algorithm)
+	hasPeriod := l.Algorithm != algorithm.InFlight
 	switch {
 	case !algorithm.IsKnown(l.Algorithm):
 		return errors.New("the limit is empty; make one with a constructor or ParseLimit")
@@ -37,7 +38,7 @@ func (l Limit) Validate() error {
 		return fmt.Errorf("unknown calendar unit %q; use day, week, month or year", l.Calendar)
 	case l.Count < 0 || l.Count > algorithm.MaxCount:
 		return fmt.Errorf("count %d is out of range; use 0 to 10^12", l.Count)
-	case l.Period < algorithm.MinPeriod || l.Period > algorithm.MaxPeriod:
+	case hasPeriod && (l.Period < algorithm.MinPeriod || l.Period > algorithm.MaxPeriod):
 		return fmt.Errorf("period %v is out of range; use 1ms to 366 days", l.Period)
 	case !isBucket && l.Burst != 0:
 		return fmt.Errorf("%s has no burst; drop it, or use token-bucket or leaky-bucket", l.Algorithm)

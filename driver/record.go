@@ -58,7 +58,14 @@ func (c *Call) Apply(now int64, records []*Record) error {
 		c.Time = max(c.Time, state.changedAt)
 	}
 
-	c.Run(func(i int, action Action) Verdict { return loaded[records[i]].act(&c.Entries[i], action, c.Time) })
+	c.Run(func(i int, action Action) Verdict {
+		e := &c.Entries[i]
+		state := loaded[records[i]]
+		if e.Meter.HoldsPlaces() {
+			return e.ActOnPlaces(&state.places, action, c.Lease.ID, c.Time)
+		}
+		return state.act(e, action, c.Time)
+	})
 	c.AddLag(time.Duration(c.Time - now))
 	for record, state := range loaded {
 		state.saveTo(record, c.Time)
@@ -69,6 +76,7 @@ func (c *Call) Apply(now int64, records []*Record) error {
 // loadedState is a record while a call runs.
 type loadedState struct {
 	algorithm.State
+	places    algorithm.Places // in place of State, for an in-flight limit
 	kind      algorithm.Kind
 	changedAt int64
 	before    []byte // the state's encoding, or nothing for a fresh one
@@ -84,10 +92,35 @@ func load(data []byte, kind algorithm.Kind) (*loadedState, error) {
 	}
 	s.changedAt = int64(binary.LittleEndian.Uint64(data[1:]))
 	s.before = data[recordHeadBytes:]
-	if !s.Decode(kind, s.before) {
+	isWhole := s.decode(s.before)
+	if !isWhole {
 		return nil, ErrBadRecord
 	}
 	return s, nil
+}
+
+func (s *loadedState) decode(data []byte) bool {
+	if s.kind == algorithm.KindPlaces {
+		return algorithm.DecodeAll(data, s.places.Decode)
+	}
+	return s.Decode(s.kind, data)
+}
+
+// encode returns no data for a state that has expired.
+func (s *loadedState) encode(now int64) (data []byte, expiry int64) {
+	isPlaces := s.kind == algorithm.KindPlaces
+	if isPlaces {
+		expiry = s.places.Expiry()
+	} else {
+		expiry = s.Expiry(s.kind)
+	}
+	switch {
+	case expiry <= now:
+		return nil, expiry
+	case isPlaces:
+		return s.places.Append(nil), expiry
+	}
+	return s.Append(s.kind, nil), expiry
 }
 
 func (s *loadedState) act(e *Entry, action Action, now int64) Verdict {
@@ -106,11 +139,8 @@ func (s *loadedState) act(e *Entry, action Action, now int64) Verdict {
 }
 
 func (s *loadedState) saveTo(record *Record, now int64) {
-	record.Expiry = s.Expiry(s.kind)
-	var encoded []byte
-	if record.Expiry > now {
-		encoded = s.Append(s.kind, nil)
-	}
+	encoded, expiry := s.encode(now)
+	record.Expiry = expiry
 	record.Changed = !bytes.Equal(encoded, s.before)
 	switch {
 	case !record.Changed:

@@ -18,10 +18,14 @@ const (
 	Refund
 	// Reset makes the state fresh.
 	Reset
+	// Release frees the places of the call's lease.
+	Release
+	// Renew keeps them.
+	Renew
 )
 
 // Run does what a [Call] promises, for a store that holds the locks of all its states. It calls
-// act with the index of an entry, and puts the verdict of a Check or an Add into that entry.
+// act with the index of an entry, and puts the verdict of a Check, an Add or a Renew into that entry.
 func (c *Call) Run(act func(entry int, action Action) Verdict) {
 	for i := range c.Entries {
 		if e := &c.Entries[i]; e.Op.Checks() {
@@ -40,6 +44,10 @@ func (c *Call) Run(act func(entry int, action Action) Verdict) {
 			act(i, Refund)
 		case e.Op == OpReset:
 			act(i, Reset)
+		case e.Op == OpRelease:
+			act(i, Release)
+		case e.Op == OpRenew:
+			e.Verdict = act(i, Renew)
 		}
 		i++
 	}

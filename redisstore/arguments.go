@@ -14,7 +14,7 @@ import (
 
 const (
 	// These are the parts of an entry's head, after its op.
-	followingShift = 3
+	followingShift = 4
 	groupShift     = 16
 	mixedRequest   = 1 << 31
 

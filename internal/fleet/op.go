@@ -6,7 +6,7 @@ import "github.com/weir-go/weir/driver"
 // below tell a backend how to treat each.
 const (
 	// OpReport records Cost as of Earlier.Time, if it would still count.
-	OpReport = driver.OpReset + 1 + iota
+	OpReport = driver.OpRenew + 1 + iota
 
 	// OpRestore raises a state that has lost usage. The state should have at least
 	// Least of the usage that is Known, less what has been refunded since, unless it

@@ -29,7 +29,7 @@ local ANSWER_EXPIRY = 4
 -- A head is op + OPS * (the entries that follow in its request) + GROUPS * group. The first
 -- head of a request adds MIXED, unless the request is one step, or is takes in group 0 from
 -- distinct keys.
-local OPS = 8
+local OPS = 16
 local GROUPS = 2 ^ 16
 local MIXED = 2 ^ 31
 

@@ -15,9 +15,11 @@ local PEEK = 1
 local FORCE = 2
 local REFUND = 3
 local RESET = 4
-local REPORT = 5
-local RESTORE = 6
-local ENSURE = 7
+local RELEASE = 5
+local RENEW = 6
+local REPORT = 7
+local RESTORE = 8
+local ENSURE = 9
 
 -- These codes take the place of a wait in an answer. reply.go has the same list.
 local NEVER = -1 -- The cost can never fit.

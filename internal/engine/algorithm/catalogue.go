@@ -10,12 +10,13 @@ const (
 	SlidingCounter = "sliding-counter"
 	TokenBucket    = "token-bucket"
 	LeakyBucket    = "leaky-bucket"
+	InFlight       = "in-flight"
 )
 
 // IsKnown reports whether a name is that of an algorithm.
 func IsKnown(name string) bool {
 	switch name {
-	case FixedWindow, SlidingLog, SlidingWindow, SlidingCounter, TokenBucket, LeakyBucket:
+	case FixedWindow, SlidingLog, SlidingWindow, SlidingCounter, TokenBucket, LeakyBucket, InFlight:
 		return true
 	}
 	return false
@@ -34,6 +35,8 @@ func New(name string, count int64, period time.Duration, burst int64, calendar C
 		return NewCounter(count, period)
 	case TokenBucket, LeakyBucket:
 		return NewBucket(count, period, burst, name == LeakyBucket)
+	case InFlight:
+		return NewPlaces(count)
 	default:
 		return NewLog(count, period, name == SlidingWindow)
 	}

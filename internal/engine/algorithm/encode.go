@@ -83,3 +83,28 @@ func (s *Log) Decode(d *Decoder) {
 	}
 	s.first = s.older.firstExpiry(s.last)
 }
+
+const encodedLeaseBytes = 24
+
+// Append encodes the number of leases, and then each one's ID, cost and expiry. There must be
+// a lease. Places that are held under none end with their process, and are not stored.
+func (s *Places) Append(b []byte) []byte {
+	b = AppendNumbers(b, int64(len(s.leases.byID)))
+	for element := s.leases.byExpiry.Front(); element != nil; element = element.Next() {
+		held := leaseAt(element)
+		b = AppendNumbers(b, int64(held.id), held.cost, held.expiry)
+	}
+	return b
+}
+
+// Decode replaces the state with one that Append wrote. It fails if the expiries fall.
+func (s *Places) Decode(d *Decoder) {
+	*s = Places{}
+	for n := d.Number(1, d.left/encodedLeaseBytes); n > 0 && !d.Failed; n-- {
+		id := uint64(d.Number(math.MinInt64, math.MaxInt64))
+		cost := d.Number(1, MaxUsed-s.used)
+		expiry := d.Number(s.Expiry(), math.MaxInt64)
+		s.used += cost
+		s.addToLease(id, cost, expiry)
+	}
+}

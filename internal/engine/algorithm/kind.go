@@ -11,9 +11,13 @@ const (
 	KindCounter
 	KindLog
 
-	// Kinds is the number of kinds.
+	// Kinds is the number of kinds whose cost returns with time.
 	Kinds = iota
 )
+
+// KindPlaces is that of an in-flight limit, whose cost returns when it is released. It stands
+// apart from the other kinds: [Places] is no part of a [State], and has no [Usage].
+const KindPlaces Kind = Kinds
 
 // kindState is what [State] asks of the state of every kind. Each also has a Step and a
 // usage method, which State calls directly for speed.

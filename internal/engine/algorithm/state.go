@@ -69,9 +69,12 @@ func (s *State) Expiry(kind Kind) int64 { return s.of(kind).Expiry() }
 func (s *State) Append(kind Kind, b []byte) []byte { return s.of(kind).Append(b) }
 
 // Decode reads what Append wrote, and reports whether that was all of the data.
-func (s *State) Decode(kind Kind, data []byte) bool {
+func (s *State) Decode(kind Kind, data []byte) bool { return DecodeAll(data, s.of(kind).Decode) }
+
+// DecodeAll reports whether a state's Decode reads all of the data, and no more.
+func DecodeAll(data []byte, decode func(*Decoder)) bool {
 	d := NewDecoder(io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data))))
-	s.of(kind).Decode(d)
+	decode(d)
 	return !d.Failed && d.Left() == 0
 }
 

@@ -16,8 +16,8 @@ type Shard struct {
 	// longLogIDs has the ID of every long log, and of some that are no longer long.
 	longLogIDs map[ID]struct{}
 
-	// The padding fills the last cache line, so that no two locks share one. A test checks it.
-	_ [40]byte
+	// With this, a shard fills its last cache line, so that no two locks share one. A test checks it.
+	places placesByID
 }
 
 // Advance returns the later of now and the latest time that the shard has seen.

@@ -90,7 +90,7 @@ func (t *Table) Sweep(now int64, from, budget int) int {
 func (t *Table) sweepShard(s *Shard, now int64) (visited int, due int64) {
 	s.Lock()
 	defer s.Unlock()
-	due = noSweep
+	due = s.places.sweep(now)
 	for _, p := range s.parts() {
 		if p.capacity() > 0 && t.sweepDue(p, now) <= now {
 			visited += p.len()

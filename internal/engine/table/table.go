@@ -11,6 +11,7 @@
 //	forget.go, sweep.go           removing keys, and when expired ones are looked for
 //	evict.go, census.go, rank.go  which keys go at the cap
 //	longlogs.go                   making long logs coarser instead
+//	places.go                     the states of in-flight limits, which stand apart
 //	save.go, id.go, ownerless.go  the stored format
 package table
 
