@@ -43,6 +43,14 @@ func decideClaims(ctx context.Context, claims []Claim, each []Decision, h *holde
 	if err := checkOneQueue(claims); err != nil {
 		return Decision{}, err
 	}
+	if mayMeetBans(claims) {
+		return decideWithBans(ctx, claims, each, h)
+	}
+	return askStore(ctx, claims, each, h)
+}
+
+// askStore decides claims that have been checked, whether or not their keys are banned.
+func askStore(ctx context.Context, claims []Claim, each []Decision, h *holder) (Decision, error) {
 	c := newCall()
 	defer c.release()
 	if h != nil {

@@ -70,5 +70,8 @@ func (d Decision) Label() string {
 // Charged reports whether the decision recorded its cost, and so can be settled.
 func (d Decision) Charged() bool { return d.charge.isCharged() }
 
+// Banned reports whether a ban on the key refused the request. See [Limiter.Strike].
+func (d Decision) Banned() bool { return d.charge == banned }
+
 // Time is when the decision was made, on the store's clock.
 func (d Decision) Time() time.Time { return time.Unix(0, d.at) }

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/weir-go/weir/driver"
+	"github.com/weir-go/weir/internal/engine/ban"
 )
 
 // ErrNegativeCost is matched by the error for a cost below 0.
@@ -22,6 +23,7 @@ var ErrTwoQueues = errors.New("weir: a request can wait in only one queue")
 type Limiter struct {
 	direct *Memory // the store, if it is a Memory and there is one limit, which then needs no call
 	first  *meter  // meters[0], one load nearer for the direct path
+	bans   ban.Scope
 	meters []*meter
 	queue  *meter // the leaky bucket, if there is one
 	store  Store
@@ -32,6 +34,8 @@ type Limiter struct {
 
 	// memory is the Memory that the store is, or has been seen to wrap. Waits follow its clock.
 	memory atomic.Pointer[Memory]
+
+	strikeMeters atomic.Pointer[strikeMeters] // see Limiter.strikes
 }
 
 var errZeroLimiter = errors.New("weir: the limiter is empty; make it with New")
@@ -57,7 +61,7 @@ func New(store Store, name string, limits ...Limit) (*Limiter, error) {
 	case len(limits) == 0:
 		return nil, fmt.Errorf("limiter %q has no limit; give it at least one", name)
 	}
-	l := &Limiter{store: store, name: name}
+	l := &Limiter{store: store, name: name, bans: banScope(store, name)}
 	for _, limit := range limits {
 		if err := l.add(limit); err != nil {
 			return nil, err

@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/weir-go/weir/internal/engine/ban"
 	"github.com/weir-go/weir/internal/engine/clock"
 	"github.com/weir-go/weir/internal/engine/table"
 )
@@ -25,6 +26,7 @@ const (
 // it, and all other limits go on as if it had not been.
 type Memory struct {
 	table  *table.Table
+	bans   *ban.List
 	seed   uint64
 	custom *customClock // nil unless it replaces steady
 	steady clock.Steady
@@ -67,6 +69,7 @@ func NewMemory(options ...MemoryOption) *Memory {
 	}
 	m := &Memory{seed: rand.Uint64()}
 	m.table = table.New(config.maxBytes, m.backgroundNow)
+	m.bans = ban.NewList(ban.Clock{Now: m.now, Background: m.backgroundNow}, nil)
 	if config.now != nil {
 		m.custom = newCustomClock(config.now)
 	} else {

@@ -27,7 +27,7 @@ func locate(hash xxh3.Uint128, limit table.ID) (shard uint8, state table.ID) {
 // The shape is measured. Hashing before the clock is read overlaps with the
 // caller's work, and filling d before the unlock saves the caller a stalled load.
 func (l *Limiter) decide(ctx context.Context, key string, cost int64, mode Mode, d *Decision) (err error) {
-	if l == nil || l.direct == nil || cost < 0 || cost > driver.MaxCost {
+	if l == nil || l.direct == nil || cost < 0 || cost > driver.MaxCost || l.bans.Find(key) != nil {
 		*d, err = decideClaims(ctx, []Claim{{Limiter: l, Key: key, Cost: cost, Mode: mode}}, nil, nil)
 		return err
 	}

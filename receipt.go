@@ -50,11 +50,14 @@ func needsReceipt(e *driver.Entry) bool { return isBucket(e.Meter) && e.Op != dr
 //	bit 1          the rest is a receipt
 //	bits 2 to 22   the tokens in use, up to two million
 //	bits 23 to 63  the nanoseconds until the next token, up to 36 minutes
+//
+// A decision that was not charged has no receipt, so in it bit 2 says that a ban refused it.
 type charge uint64
 
 const (
 	charged    charge = 1 << 0
 	hasReceipt charge = 1 << 1
+	banned     charge = 1 << 2
 
 	usedShift   = 2
 	refillShift = 23

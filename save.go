@@ -14,11 +14,13 @@ import (
 )
 
 // A saved store is the magic text, the format's version, the seed, the table, the
-// time, and a CRC-32C of all that. In version 1, the table's IDs name no owner.
+// bans, the time, and a CRC-32C of all that. Before version 3 there are no bans. In version 1,
+// the table's IDs name no owner.
 const (
-	saveMagic    = "WEIRSTATE"
-	saveVersion  = 2
-	firstVersion = 1
+	saveMagic     = "WEIRSTATE"
+	saveVersion   = 3
+	firstVersion  = 1
+	firstWithBans = 3
 
 	savedHeadBytes = int64(len(saveMagic)) + 8 + 8
 	savedTailBytes = 8 + crc32.Size
@@ -32,8 +34,8 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 var errNotSaved = errors.New("weir: not a saved store, or cut short")
 
-// Save writes what every key has used, for [LoadMemory] or [ReadMemory]. Decisions go on
-// meanwhile. The data holds no keys, but lets its reader test a guess at one.
+// Save writes what every key has used, and the bans, for [LoadMemory] or [ReadMemory]. Decisions
+// go on meanwhile. The data holds no keys, but lets its reader test a guess at one.
 func (m *Memory) Save(w io.Writer) error {
 	if m.isZero() {
 		return errZeroMemory
@@ -48,6 +50,9 @@ func (m *Memory) Save(w io.Writer) error {
 	}
 	now, _ := m.now()
 	if err := m.table.Save(summed, now); err != nil {
+		return err
+	}
+	if err := m.saveBans(summed); err != nil {
 		return err
 	}
 	now, _ = m.now() // no state is newer than this
@@ -92,6 +97,9 @@ func ReadMemory(file io.ReaderAt, size int64, options ...MemoryOption) (*Memory,
 	m.skipTo(savedAt)
 	now, _ = m.now()
 	m.table.Load(d, now, version > firstVersion)
+	if version >= firstWithBans {
+		m.loadBans(d, now)
+	}
 	if d.Failed || d.Left() > 0 {
 		return nil, errors.New("weir: the saved store is damaged: its contents do not parse")
 	}

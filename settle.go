@@ -58,10 +58,14 @@ func (l *Limiter) correct(ctx context.Context, d Decision, key string, estimate,
 	})
 }
 
-// Reset forgets what key has used. Its places in flight stay with the work that holds them.
+// Reset forgets what key has used, and its strikes. Its places in flight stay with the work that
+// holds them, and a ban stays until [Limiter.Unban].
 func (l *Limiter) Reset(ctx context.Context, key string) error {
 	if l.isZero() {
 		return errZeroLimiter
+	}
+	if err := l.forgetStrikes(ctx, key); err != nil {
+		return err
 	}
 	return l.giveBack(ctx, key, func(e *driver.Entry) { e.Op = driver.OpReset })
 }
