@@ -19,6 +19,7 @@ import (
 //	Header Header // an http.Header is one
 //	User   string
 //	Field  func(name string) string // the named fields of a logged request, for FromField
+//	Body   Body // for FromForm and FromJSON; the middleware fills it in
 type Request = request.Request
 
 // Header gives the values of a header, by its canonical name:
@@ -26,8 +27,16 @@ type Request = request.Request
 //	Values(name string) []string
 type Header = request.Header
 
+// Body gives every value that an application might take for a field of the body, and reports
+// whether the body could be read:
+//
+//	Form(name string) (values []string, readable bool)
+//	JSON(path string) (values []string, readable bool)
+type Body = request.Body
+
 // Claims appends a claim for each rule that the request meets, in the order of the
-// rules. A claim's limiter has its rule's name.
+// rules. A claim's limiter has its rule's name. A body that repeats the field of a
+// rule's key makes a claim for each value.
 func (s *Set) Claims(claims []weir.Claim, r *Request) []weir.Claim {
 	client := s.proxies.Client(r.Peer, s.proxies.Forwarded(r.Peer, r.Header))
 	if s.isExempt(client) {
@@ -37,10 +46,12 @@ func (s *Set) Claims(claims []weir.Claim, r *Request) []weir.Claim {
 	defer v.release()
 	v.client = client
 	first := len(claims)
-	for _, i := range s.index.candidates(make([]int32, 0, 16), v) {
-		if claim, limited := s.rules[i].claim(v); limited {
-			claims = append(claims, claim)
-		}
+	candidates := s.index.candidates(make([]int32, 0, 16), v)
+	if s.readsBodies {
+		s.readFormOverrides(v, candidates)
+	}
+	for _, i := range candidates {
+		claims = s.rules[i].appendClaims(claims, v)
 	}
 	if len(v.readings) > 1 {
 		keepSlowestQueue(claims[first:])
@@ -52,22 +63,29 @@ func (s *Set) Claims(claims []weir.Claim, r *Request) []weir.Claim {
 // request would cost an allocation.
 func (s *Set) Match(claims []weir.Claim, r Request) []weir.Claim { return s.Claims(claims, &r) }
 
-// claim reports false if the rule does not limit the request.
-func (r *Rule) claim(v *view) (weir.Claim, bool) {
+// appendClaims appends none if the rule does not limit the request.
+func (r *Rule) appendClaims(claims []weir.Claim, v *view) []weir.Claim {
 	path, matches := r.firstMatch(v)
 	if !matches {
-		return weir.Claim{}, false
+		return claims
 	}
 	values := make([]string, 0, 4)
 	for _, part := range r.Key {
 		value := part.value(v, path)
 		// Were its address to stand in, all users behind that address would share a quota.
 		if value == "" && part.IsCredential() && v.isPreflight() {
-			return weir.Claim{}, false
+			return claims
 		}
 		values = append(values, value)
 	}
-	return r.claimOn(values, v.client, r.highestCost(v))
+	if r.readsBody && v.Body != nil {
+		return r.appendBodyClaims(claims, v, slices.Clone(values)) // the copy keeps values off the heap for other rules
+	}
+	claim, limited := r.claimOn(values, v.client, r.highestCost(v))
+	if !limited {
+		return claims
+	}
+	return append(claims, claim)
 }
 
 func (r *Rule) firstMatch(v *view) (pathMatch, bool) {
@@ -110,9 +128,14 @@ func (r *Rule) ClaimFor(values []string, cost int64) (weir.Claim, error) {
 	for i, part := range r.Key {
 		if part.From == FromAddress {
 			c = clientaddr.ParseBare(values[i])
-		} else if part == authorization {
+		}
+		normal := part.normalize(values[i])
+		if normal == "" && part.InBody() {
+			return weir.Claim{}, fmt.Errorf("rule %q needs a key whose %v is not blank", r.Name, part)
+		}
+		if normal != values[i] {
 			values = slices.Clone(values)
-			values[i] = credential(values[i])
+			values[i] = normal
 		}
 	}
 	claim, _ := r.claimOn(values, c, cost)

@@ -114,7 +114,7 @@ func requireValue(f yamlfile.Fields, name string) {
 }
 
 func (p *parser) rule(node yamlfile.Node) *Rule {
-	f := node.Fields("name", "match", "key", "limits", "cost", "costs", "overrides", "shadow")
+	f := node.Fields("name", "match", "key", "limits", "cost", "costs", "count", "ban", "settle", "overrides", "shadow")
 	r := &Rule{Name: f.Get("name").Text(), Shadow: f.Get("shadow").Bool(), Match: readMatch(f), Cost: 1}
 	requireValue(f, "shadow")
 	name := f.Get("name")
@@ -133,6 +133,9 @@ func (p *parser) rule(node yamlfile.Node) *Rule {
 		cost := item.Fields("match", "cost")
 		r.Costs = append(r.Costs, Cost{Match: readMatch(cost), Cost: readCost(cost)})
 	}
+	r.Counting = readCounting(f)
+	r.checkLimits(f, r.Limiter)
+	r.checkBanCanStart(f.Get("ban"))
 	for _, item := range items(f, "overrides") {
 		p.readOverride(r, item.Fields("keys", "limits"))
 	}
@@ -202,6 +205,9 @@ func (p *parser) readKey(f yamlfile.Fields, m *Match) (parts []KeyPart) {
 		if part.From == FromPath && (len(m.patterns) == 0 || slices.ContainsFunc(m.patterns, lacks)) {
 			item.Failf("key %v needs {%s} in each path that the rule matches", part, part.Name)
 		}
+		if part.InBody() && m.hasOnlyBodilessMethods() {
+			item.Failf("key %v is read from the body, and a GET has none; match POST too, or use query:%s", part, part.Name)
+		}
 		if part.From == FromField {
 			item.Failf("a live request has no fields; use header:NAME, and weir audit will find the column")
 		}
@@ -221,9 +227,10 @@ func (p *parser) readOverride(r *Rule, f yamlfile.Fields) {
 	isUnlimited := len(limits) == 1 && limits[0].Text() == "unlimited"
 	if !isUnlimited {
 		o.Limiter = p.readLimits(f, r.Name)
+		r.checkLimits(f, o.Limiter)
 	}
 	for _, key := range keys {
-		if key.Text() == "" {
+		if r.Key[0].normalize(key.Text()) == "" {
 			key.Failf("a key is empty; fill it in or remove it")
 		}
 		if _, err := ParsePrefix(key.Text()); err != nil && len(r.Key) > 1 && r.Key[0].From == FromAddress {

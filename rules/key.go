@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/weir-go/weir/internal/bodyfield"
 	"github.com/weir-go/weir/internal/clientaddr"
 )
 
@@ -21,6 +22,8 @@ const (
 	FromQuery   From = "query"
 	FromCookie  From = "cookie"
 	FromPath    From = "path"
+	FromForm    From = "form"
+	FromJSON    From = "json"
 	FromField   From = "field" // of a log; not for the file
 )
 
@@ -46,9 +49,26 @@ func (p KeyPart) IsCredential() bool {
 	return p.From == FromHeader || p.From == FromCookie || p.From == FromUser
 }
 
+// InBody reports whether the part is a field of the request's body.
+func (p KeyPart) InBody() bool { return p.From == FromForm || p.From == FromJSON }
+
+// normalize spells a value that is given outright as it would be read from a request.
+func (p KeyPart) normalize(value string) string {
+	switch {
+	case p == authorization:
+		return credential(value)
+	case p.InBody() && value != Unreadable:
+		return bodyfield.Normalize(value)
+	}
+	return value
+}
+
 var authorization = KeyPart{FromHeader, "Authorization"}
 
 var token = regexp.MustCompile("^[-!#$%&'*+.^_`|~0-9A-Za-z]+$")
+
+// jsonPath leaves out what other path languages use for roots, indexes and wildcards.
+var jsonPath = regexp.MustCompile(`^[^.\[\]*+]+(\.[^.\[\]*+]+)*$`)
 
 // ParseKeyPart reads ip, user, or a source and a name, such as header:X-API-Key.
 func ParseKeyPart(text string) (KeyPart, error) {
@@ -64,12 +84,17 @@ func ParseKeyPart(text string) (KeyPart, error) {
 		if token.MatchString(p.Name) {
 			return p, nil
 		}
-	case FromQuery, FromCookie, FromPath, FromField:
+	case FromJSON:
+		if !jsonPath.MatchString(p.Name) || strings.HasPrefix(p.Name, "$.") {
+			return p, fmt.Errorf("key %q needs the names of fields with dots between them, such as json:user.email", text)
+		}
+		return p, nil
+	case FromQuery, FromCookie, FromPath, FromForm, FromField:
 		if p.Name != "" {
 			return p, nil
 		}
 	}
-	return p, fmt.Errorf("unknown key %q; use ip, user, none, header:NAME, query:NAME, cookie:NAME or path:NAME", text)
+	return p, fmt.Errorf("unknown key %q; use ip, user, none, header:NAME, query:NAME, cookie:NAME, path:NAME, form:NAME or json:PATH", text)
 }
 
 func (p KeyPart) value(v *view, path pathMatch) string {

@@ -15,7 +15,7 @@ import (
 var listedValue = regexp.MustCompile(`([a-z]+)=("(?:[^"\\]|\\.)*")`)
 
 // ShowKey is a claim's key as people may see it. A value that may be a secret, from
-// a header, a query or a cookie, is cut down to [Mask].
+// a header, a query, a cookie or a body, is cut down to [Mask].
 func (r *Rule) ShowKey(key string) string {
 	if len(r.Key) > 1 {
 		return listedValue.ReplaceAllStringFunc(key, func(part string) string {
@@ -42,10 +42,20 @@ var secretName = regexp.MustCompile(`(?i).key|token|secret|authoriz|session|pass
 func (r *Rule) show(from From, value string) string {
 	secretField := from == FromField && slices.ContainsFunc(r.Key, func(p KeyPart) bool { return secretName.MatchString(p.Name) })
 	secretSource := from == FromHeader || from == FromQuery || from == FromCookie
-	if secretField || secretSource || secretLike.MatchString(value) {
+	secretInBody := value != Unreadable && slices.ContainsFunc(r.Key, func(p KeyPart) bool { return p.From == from && p.isSecretInBody() })
+	if secretField || secretSource || secretInBody || secretLike.MatchString(value) {
 		return Mask(value)
 	}
 	return value
+}
+
+// publicName is what the fields of a body that are no secret are called. Any other field may
+// hold one, under a name such as code, pin or otp.
+var publicName = regexp.MustCompile(`(?i)(user|name|login|mail|account|tenant|org|model)([-_.]?id)?]?$`)
+
+func (p KeyPart) isSecretInBody() bool {
+	isPublic := publicName.MatchString(p.Name) && !secretName.MatchString(p.Name)
+	return p.InBody() && !isPublic
 }
 
 // Mask is at most a quarter of a secret, and the start of its SHA-256, by which an

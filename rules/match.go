@@ -111,6 +111,11 @@ func hostFits(want, host string) bool {
 	return want == host
 }
 
+func (m *Match) hasOnlyBodilessMethods() bool {
+	mayHaveBody := func(method string) bool { return method != http.MethodGet && method != http.MethodHead }
+	return len(m.Methods) > 0 && !slices.ContainsFunc(m.Methods, mayHaveBody)
+}
+
 func (m *Match) addMethod(method string) {
 	m.Methods = append(m.Methods, method)
 	if method == http.MethodGet {

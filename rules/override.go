@@ -28,9 +28,7 @@ var errOverriddenTwice = errors.New("this key has an override already; keep one"
 
 // add files an override under a key as the file has it: a digest, an address or range, or a value.
 func (x *overrideIndex) add(part KeyPart, key string, o *Override) error {
-	if part == authorization {
-		key = credential(key)
-	}
+	key = part.normalize(key)
 	if digits, ok := strings.CutPrefix(key, "sha256:"); ok {
 		digest, err := hex.DecodeString(digits)
 		if err != nil || len(digest) != sha256.Size {

@@ -27,6 +27,7 @@ import (
 
 	"github.com/weir-go/weir"
 	"github.com/weir-go/weir/internal/clientaddr"
+	"github.com/weir-go/weir/internal/counting"
 )
 
 // DefaultName is the name of the rule that [FromLimits] makes.
@@ -42,8 +43,10 @@ type Set struct {
 	byName map[string]*Rule
 	index  index
 
-	usesPaths bool
-	methods   map[string]bool // those that some match names
+	policies    counting.Policies // nil if no rule has one
+	readsBodies bool
+	usesPaths   bool
+	methods     map[string]bool // those that some match names
 
 	proxies clientaddr.Proxies
 	exempt  clientaddr.Ranges[bool]
@@ -60,10 +63,19 @@ type Rule struct {
 	Cost      int64
 	Costs     []Cost
 	Overrides []*Override
+	Counting  *Counting // nil if the rule has no count, ban or settle
 
 	set       *Set
 	overrides overrideIndex
+	readsBody bool
 }
+
+// Counting is a rule's count, ban and settle. Each field is nil if the rule does not have it.
+//
+//	Count  // the statuses that count, with a method Has(status int) bool
+//	Ban    *weir.BanPolicy
+//	Settle // where the actual cost is read, with a method String() string
+type Counting = counting.Policy
 
 // Cost replaces a rule's cost for the requests that it matches.
 type Cost struct {
@@ -133,6 +145,11 @@ func (s *Set) add(r *Rule) {
 	s.index.add(int32(len(s.rules)), &r.Match)
 	s.rules = append(s.rules, r)
 	s.byName[r.Name] = r
+	r.readsBody = slices.ContainsFunc(r.Key, KeyPart.InBody)
+	s.readsBodies = s.readsBodies || r.readsBody
+	if r.Counting != nil {
+		s.addPolicy(r)
+	}
 	for m := range r.Matches {
 		s.usesPaths = s.usesPaths || len(m.Paths) > 0
 		for _, method := range m.Methods {
@@ -140,6 +157,16 @@ func (s *Set) add(r *Rule) {
 		}
 	}
 }
+
+func (s *Set) addPolicy(r *Rule) {
+	if s.policies == nil {
+		s.policies = counting.Policies{}
+	}
+	s.policies[r.Name] = r.Counting
+}
+
+// Policies has the [Counting] of each rule that has one, by name. It is for reading.
+func (s *Set) Policies() counting.Policies { return s.policies }
 
 // Matches yields every match of the rule: its own, those of its costs, and their exceptions.
 func (r *Rule) Matches(yield func(*Match) bool) {

@@ -24,7 +24,11 @@ type rig struct {
 }
 
 func newRig(t *testing.T, text string) *rig {
-	set, err := rules.Parse(weir.NewMemory(), "", []byte(text))
+	return newRigOn(t, weir.NewMemory(), text)
+}
+
+func newRigOn(t *testing.T, store weir.Store, text string) *rig {
+	set, err := rules.Parse(store, "", []byte(text))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -34,9 +38,6 @@ func newRig(t *testing.T, text string) *rig {
 	r.OnDecision = func(ctx context.Context, claims []weir.Claim, each []weir.Decision, all weir.Decision) {
 		r.counts.Observe(ctx, claims, each, all)
 		r.seen = append(r.seen, fmt.Sprint("allowed ", all.Allowed))
-	}
-	r.OnFinish = func(_ *admit.Ticket, outcome admit.Outcome) {
-		r.seen = append(r.seen, fmt.Sprint("finished ", outcome.Status))
 	}
 	return r
 }
@@ -83,10 +84,10 @@ func TestARequestThatRanIsFinishedOnce(t *testing.T) {
 	}
 	ticket.Close()
 	r.remains(90)
-	r.saw("allowed true", "finished 201")
+	r.saw("allowed true")
 
 	r.decide(t.Context()).Close()
-	r.saw("allowed true", "finished 0")
+	r.saw("allowed true")
 	r.decide(t.Context()).Close()
 	r.saw("allowed false")
 }
@@ -104,7 +105,6 @@ func TestARequestCanBeFinishedElsewhere(t *testing.T) {
 	if err != nil || resumed.Finish(admit.Outcome{Status: 200, Cost: new(int64(70))}) != nil {
 		t.Fatal(err)
 	}
-	r.saw("finished 200")
 	r.remains(30)
 }
 

@@ -7,6 +7,7 @@
 //	ticket.Match(rules, attributes) // or append to ticket.Claims
 //	err := ticket.Decide()          // then ticket.AwaitTurn(), if the gate holds requests
 //	… do the work, if ticket.Decision.Allowed …
+//	ticket.Respond(status)          // if the status is known before the end
 //	ticket.Finish(outcome)
 //
 // What an interface adds is its own protocol: how to read the attributes, how to word a
@@ -17,9 +18,9 @@ import (
 	"context"
 	"log/slog"
 	"sync"
-	"time"
 
 	"github.com/weir-go/weir"
+	"github.com/weir-go/weir/internal/counting"
 	"github.com/weir-go/weir/internal/lograte"
 	"github.com/weir-go/weir/internal/request"
 )
@@ -30,18 +31,13 @@ type Rules interface {
 	Match(claims []weir.Claim, r request.Request) []weir.Claim
 	// Has reports whether there is a rule with that name.
 	Has(name string) bool
+	// Policies has the count, ban and settle of the rules that have any.
+	Policies() counting.Policies
 }
 
 // Observer sees a request's final decision, with each claim's own beside it. It must not
 // keep the slices.
 type Observer func(ctx context.Context, claims []weir.Claim, each []weir.Decision, all weir.Decision)
-
-// Outcome is how an allowed request ended. An interface leaves out what it cannot see.
-type Outcome struct {
-	Status   int           // of the HTTP response
-	Cost     *int64        // the actual cost, to which all claims are settled
-	Duration time.Duration // from the decision to the end
-}
 
 // Gate is how one interface admits its requests. The zero value decides, and does nothing
 // else. It is safe for concurrent use once its fields are set.
@@ -49,10 +45,12 @@ type Gate struct {
 	// Holds says that a request waits here for its turn in a leaky bucket. Otherwise the
 	// decision tells the caller how long to wait.
 	Holds bool
+	// SeesNoResponse says that an allowed request's outcome never becomes known, as in forward
+	// auth. A rule with count then charges it nothing, and any other keeps its estimate.
+	SeesNoResponse bool
 
 	OnDecision Observer
 	OnError    func(ctx context.Context, err error)
-	OnFinish   func(t *Ticket, outcome Outcome)
 }
 
 var tickets = sync.Pool{New: func() any { return newTicket() }}
@@ -63,21 +61,6 @@ func (g *Gate) Open(ctx context.Context) *Ticket {
 	t.gate = g
 	t.parent = ctx
 	return t
-}
-
-// Resume returns the ticket of a claim that was charged earlier, perhaps by another process,
-// so that it can be finished. The token is from [Ticket.Token].
-func (g *Gate) Resume(ctx context.Context, limiter *weir.Limiter, key, token string) (*Ticket, error) {
-	decision, estimate, err := limiter.ParseToken(token, key)
-	if err != nil {
-		return nil, err
-	}
-	t := g.Open(ctx)
-	t.Claims = append(t.Claims, limiter.Claim(key, estimate))
-	t.Each = append(t.Each, decision)
-	t.Decision = decision
-	t.state = running
-	return t, nil
 }
 
 var errorLog, shadowLog lograte.EverySecond

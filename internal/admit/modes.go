@@ -12,14 +12,27 @@ func (t *Ticket) Peek() error {
 	return t.ask()
 }
 
-// Charge records work that is already done, under shadow claims too. It may overdraw.
+// Charge records work that is already done, under shadow claims too. It may overdraw. The
+// work counts towards a ban at once.
 func (t *Ticket) Charge() error {
 	shadows := t.setMode(weir.Charge)
-	if err := t.ask(); err != nil {
+	if err := t.chargeAndStrike(); err != nil || len(shadows) == 0 {
 		return err
 	}
-	_, err := weir.AllowAll(t.parent, shadows...)
-	return t.reportError(err)
+	apart := t.gate.Open(t.parent)
+	defer apart.Close()
+	apart.Follow(t.rules)
+	apart.Claims = append(apart.Claims, shadows...)
+	return apart.chargeAndStrike()
+}
+
+func (t *Ticket) chargeAndStrike() error {
+	t.openLedger()
+	if err := t.ask(); err != nil || t.ledger == nil {
+		return err
+	}
+	_ = t.reportError(t.amend(t.strikeAll)) // to fail the call would have its cost sent again
+	return nil
 }
 
 // setMode gives every claim the mode, and takes off and returns those that were shadows.

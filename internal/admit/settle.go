@@ -27,8 +27,8 @@ func (t *Ticket) Settle(actual int64, names []string) error {
 func settleNamed(tickets []*Ticket, actual int64, names []string) error {
 	var errs []error
 	for _, t := range tickets {
-		for i, claim := range t.Claims {
-			if len(names) == 0 || slices.Contains(names, claim.Limiter.Name()) {
+		for i := range t.Claims {
+			if len(names) == 0 || slices.Contains(names, t.Claims[i].Limiter.Name()) {
 				errs = append(errs, t.SettleClaim(i, actual))
 			}
 		}
@@ -64,13 +64,18 @@ func (t *Ticket) CapCosts(most int64) error {
 	return errors.Join(errs...)
 }
 
-// SettleClaim corrects the cost of one claim.
+// SettleClaim corrects the cost of one claim. The figure outranks that of its rule's settle, but
+// a request whose status does not count stays free.
 func (t *Ticket) SettleClaim(claim int, actual int64) error {
-	c := &t.Claims[claim]
-	ctx := context.WithoutCancel(t.parent) // the work was done, whether or not its client has waited for it
-	err := c.Limiter.Settle(ctx, t.Each[claim], c.Key, c.Cost, actual)
-	if actual >= 0 {
-		c.Cost = actual
+	if t.ledger != nil && actual >= 0 {
+		return t.amend(func() []correction { return t.noteFigure(claim, actual) })
 	}
-	return err
+	if t.settler != nil {
+		return t.settler.Settle(t.parent, t.Claims[claim].Limiter, actual)
+	}
+	c := t.correctionTo(claim, actual)
+	if actual >= 0 {
+		t.Claims[claim].Cost = actual
+	}
+	return c.apply(t.uninterrupted())
 }

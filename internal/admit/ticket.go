@@ -17,6 +17,7 @@ const (
 	open    state = iota // it takes claims
 	queued               // it is allowed, and has still to wait for its turn
 	running              // it is allowed, and its work may go ahead
+	resumed              // it runs elsewhere, and is here to be renewed or finished
 	ended                // it was refused, got no decision, only asked, or has finished
 )
 
@@ -24,18 +25,21 @@ const (
 //
 // It moves through its states in order, and may skip any. Decide leaves it queued, running or
 // ended; AwaitTurn takes it out of the queue; Finish ends it. The gate's OnDecision sees it
-// once, when its decision can no longer change, and OnFinish sees it once if it ran and was
-// not handed over.
+// once, when its decision can no longer change. It holds places only while it is queued or
+// running, and Close frees them however the request ends.
 type Ticket struct {
 	Claims   []weir.Claim
 	Decision weir.Decision
 	Each     []weir.Decision // in step with Claims: each one's own decision
 
-	gate   *Gate
-	parent context.Context
-	rules  Rules // nil if the claims were made by hand
-	state  state
-	shared bool // a handler has its context, which may outlive the request
+	gate    *Gate
+	parent  context.Context
+	rules   Rules        // nil if the claims were made by hand
+	permit  *weir.Permit // nil unless it holds places
+	settler *weir.Permit // has the claims' own decisions in place of Each, after a wait for places
+	ledger  *ledger      // nil unless a claim's rule has a count, a ban or a settle
+	state   state
+	shared  bool // a handler has its context, which may outlive the request
 
 	// Room for the usual one claim, so that a ticket is one allocation.
 	claimRoom [1]weir.Claim
@@ -49,12 +53,14 @@ func newTicket() *Ticket {
 	return t
 }
 
-// Close frees the ticket for another request. It finishes one that is still running.
+// Close frees the ticket for another request. One that is still running is finished with no
+// status, and so keeps its charge.
 func (t *Ticket) Close() {
-	if t.state == running && t.gate.OnFinish != nil {
-		_ = t.Finish(Outcome{}) // which fails only in settling a cost
+	if t.ledger != nil && t.state == running {
+		_ = t.Finish(Outcome{Partial: true}) // the gate's OnError has seen any error
 	}
 	if t.shared {
+		t.release()
 		t.state = ended
 		return
 	}
@@ -67,6 +73,9 @@ func (t *Ticket) Close() {
 
 // Reset opens the ticket again with no claims, for a caller that decides one request after another.
 func (t *Ticket) Reset() {
+	t.release()
+	t.settler = nil
+	t.ledger = nil
 	t.Claims = t.Claims[:0]
 	t.Each = t.Each[:0]
 	t.rules = nil
@@ -79,6 +88,11 @@ func (t *Ticket) Match(rules Rules, attributes request.Request) {
 	t.Claims = rules.Match(t.Claims, attributes)
 }
 
+// Follow applies the count, ban and settle of the rules to claims that were not made by
+// [Ticket.Match]. A claim belongs to the rule whose name its limiter has. Call it before the
+// decision, or after [Gate.Resume].
+func (t *Ticket) Follow(rules Rules) { t.rules = rules }
+
 // Add adds one claim. It fills that in where it lies, which saves a copy that the processor
 // would have to wait for.
 func (t *Ticket) Add(limiter *weir.Limiter, key string, cost int64) *weir.Claim {
@@ -90,14 +104,22 @@ func (t *Ticket) Add(limiter *weir.Limiter, key string, cost int64) *weir.Claim 
 	return claim
 }
 
-// Decide charges the claims, all or nothing. A refusal is not an error.
+// Decide charges the claims, all or nothing. A refusal is not an error. The ticket holds
+// the places that in-flight limits give it.
 func (t *Ticket) Decide() error {
+	t.openLedger()
 	if t.gate.Holds {
 		if deadline, ok := t.parent.Deadline(); ok {
 			t.limitDelays(deadline)
 		}
 	}
-	if err := t.ask(); err != nil {
+	var err error
+	if t.needsPlaces() {
+		err = t.acquire()
+	} else {
+		err = t.ask()
+	}
+	if err != nil {
 		return err
 	}
 	if t.gate.Holds && t.Decision.Delay > 0 {
@@ -135,6 +157,13 @@ func (t *Ticket) conclude() {
 	if t.Decision.Allowed {
 		t.state = running
 	}
+	t.observe()
+	if t.ledger != nil {
+		t.countDecision()
+	}
+}
+
+func (t *Ticket) observe() {
 	if t.gate.OnDecision != nil {
 		t.gate.OnDecision(t.parent, t.Claims, t.Each, t.Decision)
 	}
@@ -162,16 +191,19 @@ func (t *Ticket) AwaitTurn() error {
 		return nil
 	}
 	err := weir.Hold(t.parent, t.Decision, t.Claims...)
-	gaveUp := err != nil
+	if err == nil {
+		t.conclude()
+		return nil
+	}
+	t.release()
+	t.giveBackShadows()
 	if errors.Is(err, weir.ErrDeadline) {
 		t.refuseDelay()
-		err = nil
+		t.conclude()
+		return nil
 	}
-	t.conclude()
-	if gaveUp {
-		t.state = ended
-		t.giveBackShadows()
-	}
+	t.state = ended
+	t.observe()
 	return err
 }
 
@@ -179,7 +211,8 @@ func (t *Ticket) AwaitTurn() error {
 func (t *Ticket) giveBackShadows() {
 	for i := range t.Claims {
 		if t.Claims[i].Mode == weir.Shadow {
-			_ = t.SettleClaim(i, 0) // if this fails, a rule that refuses nothing counts too much
+			refund := t.correctionTo(i, 0)
+			_ = refund.apply(t.uninterrupted()) // if this fails, a rule that refuses nothing counts too much
 		}
 	}
 }
@@ -199,40 +232,19 @@ func (t *Ticket) refuseDelay() {
 	}
 }
 
-// Wait is Decide for a caller that would rather wait than be refused.
+// Wait is Decide for a caller that would rather wait than be refused. It follows no rule's
+// count, ban or settle, and leaves Each empty if it takes places.
 func (t *Ticket) Wait() (err error) {
 	t.state = ended
 	t.makeRoom()
-	t.Decision, err = weir.WaitEach(t.parent, t.Claims, t.Each)
+	if t.needsPlaces() {
+		err = t.awaitPlaces()
+	} else {
+		t.Decision, err = weir.WaitEach(t.parent, t.Claims, t.Each)
+	}
 	if err != nil {
 		return t.reportError(err)
 	}
 	t.conclude()
 	return nil
-}
-
-// Finish ends a running request with its outcome. It does nothing to any other ticket.
-func (t *Ticket) Finish(outcome Outcome) (err error) {
-	if t.state != running {
-		return nil
-	}
-	t.state = ended
-	if outcome.Cost != nil {
-		err = t.reportError(t.Settle(*outcome.Cost, nil))
-	}
-	if t.gate.OnFinish != nil {
-		t.gate.OnFinish(t, outcome)
-	}
-	return err
-}
-
-// HandOver is for a request that runs elsewhere. It ends the ticket here without finishing it,
-// which is left to whoever has its tokens.
-func (t *Ticket) HandOver() { t.state = ended }
-
-// Token lets [Gate.Resume] finish one of the claims elsewhere. It is empty if that claim was
-// not charged.
-func (t *Ticket) Token(claim int) string {
-	c := &t.Claims[claim]
-	return c.Limiter.Token(t.Each[claim], c.Key, c.Cost)
 }

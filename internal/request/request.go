@@ -20,6 +20,17 @@ type Request struct {
 
 	// Field gives the named fields of a logged request.
 	Field func(name string) string
+
+	// Body is nil where the body cannot be seen. The address then stands in for its fields.
+	Body Body
+}
+
+// Body gives the fields of a request's body, and is asked only if a rule needs one. Each method
+// returns every value that an application might take for the field, and reports whether the
+// body could be read.
+type Body interface {
+	Form(name string) (values []string, readable bool)
+	JSON(path string) (values []string, readable bool)
 }
 
 // Header gives the values of a header, by its canonical name.

@@ -15,7 +15,6 @@ import (
 
 	"github.com/weir-go/weir"
 	"github.com/weir-go/weir/httplimit"
-	"github.com/weir-go/weir/internal/admit"
 	"github.com/weir-go/weir/internal/buffers"
 	"github.com/weir-go/weir/internal/lograte"
 	"github.com/weir-go/weir/rules"
@@ -57,9 +56,7 @@ type exchange struct {
 
 func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	e := &exchange{Proxy: p, request: r, writer: responseWriter{ResponseWriter: w, request: r}}
-	ticket := admit.From(r.Context())
-	e.decision = ticket.Decision
-	defer e.finish(ticket, time.Now())
+	e.decision, _ = httplimit.Decision(r)
 	clear(w.Header()) // the quota headers belong on the final response, and are set there
 	if r.ContentLength != 0 {
 		// Otherwise the server would discard the rest of the body when the response begins.
@@ -92,10 +89,6 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (e *exchange) finish(ticket *admit.Ticket, start time.Time) {
-	_ = ticket.Finish(admit.Outcome{Status: e.writer.status, Duration: time.Since(start)}) // it fails only in settling a cost
-}
-
 // uploadOutlastsResponse reports whether the upstream has accepted a request in full
 // before reading it, and the client will send the rest while the handler is still running.
 // A client with an open-ended upload may wait to see the end of the response first, and
@@ -113,7 +106,6 @@ func (e *exchange) uploadOutlastsResponse() bool {
 
 func (e *exchange) prepareResponse(response *http.Response) error {
 	e.response = response
-	e.writer.status = response.StatusCode // for a 101, which is not written through the writer
 	if len(response.Trailer) > 0 && e.request.ProtoMajor == 1 {
 		response.Header.Del("Content-Length") // in HTTP/1, only a chunked body has trailers
 	}

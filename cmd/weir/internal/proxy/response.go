@@ -12,7 +12,6 @@ type responseWriter struct {
 	// headOnly is set for an HTTP/2 response that has no body. Its head must also end its
 	// stream, or gRPC would not read that head as the call's status.
 	headOnly bool
-	status   int // the last that was sent
 }
 
 func (w *responseWriter) WriteHeader(status int) {
@@ -27,7 +26,6 @@ func (w *responseWriter) WriteHeader(status int) {
 	case status >= http.StatusOK && w.Header()["Content-Type"] == nil:
 		w.Header()["Content-Type"] = nil // an entry with no value stops the server from guessing
 	}
-	w.status = status
 	w.ResponseWriter.WriteHeader(status)
 	// A header would otherwise be sent again, in the trailer of the same name.
 	for name := range strings.SplitSeq(w.Header().Get("Trailer"), ", ") {
