@@ -51,8 +51,10 @@ func addIETF(h http.Header, d *weir.Decision, limit *weir.Limit) {
 	policy := policyOf(d.Label(), limit)
 	text := append(make([]byte, 0, 128), policy.opening...)
 	text = strconv.AppendInt(text, d.Remaining, 10)
-	text = append(text, ";t="...)
-	text = strconv.AppendInt(text, roundup.Seconds(d.RefillAfter), 10)
+	if limit.Period() > 0 { // nobody knows when a place in flight is going to be free
+		text = append(text, ";t="...)
+		text = strconv.AppendInt(text, roundup.Seconds(d.RefillAfter), 10)
+	}
 
 	if len(h) > 0 && h["Ratelimit"] != nil { // both are lists, and middleware further out has begun them
 		h.Add("Ratelimit-Policy", policy.item)

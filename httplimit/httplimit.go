@@ -2,8 +2,11 @@
 //
 // An allowed request goes on with the RateLimit and RateLimit-Policy headers set,
 // after any delay from a leaky bucket. A refused one gets 429, the true Retry-After
-// and a problem+json body. The ResponseWriter is passed on as it is, so streaming
-// and WebSockets work as before.
+// and a problem+json body. Under an in-flight limit, a request holds its place until
+// its handler returns.
+//
+// The ResponseWriter is passed on as it is, unless a rule needs to see the response. It
+// then keeps its optional methods, so streaming, WebSockets and sendfile work as before.
 //
 // Middleware has the form func(http.Handler) http.Handler, which is what chi's Use
 // and echo's WrapMiddleware take.
@@ -22,12 +25,13 @@ import (
 func New(limiter *weir.Limiter, options ...Option) func(http.Handler) http.Handler {
 	m := newMiddleware(options)
 	header := m.proxies.HeaderName()
-	m.addClaims = func(t *admit.Ticket, r *http.Request) {
+	m.addClaims = func(t *admit.Ticket, r *http.Request) *readAhead {
 		forwarded := r.Header[header]
 		if forwarded == nil {
 			m.proxies.NoteAbsence(r.RemoteAddr, canonicalHeader(r.Header))
 		}
 		t.Add(limiter, m.proxies.Key(r.RemoteAddr, forwarded), 1)
+		return nil
 	}
 	return m.wrap
 }
@@ -37,6 +41,8 @@ func New(limiter *weir.Limiter, options ...Option) func(http.Handler) http.Handl
 type Rules interface {
 	admit.Rules
 	ListsOrigin(origin string) bool
+	ReadsBodies() bool
+	ReadsBodyFor(rule string) bool
 }
 
 // FromRules applies a rule file. The source is a rules.Source: the set from rules.Load, or the
@@ -48,7 +54,14 @@ func FromRules[R Rules](source interface{ Current() R }, options ...Option) func
 	}
 	m.logShadowsByDefault()
 	m.rules = func() Rules { return source.Current() }
-	m.addClaims = func(t *admit.Ticket, r *http.Request) { t.Match(source.Current(), m.describe(r)) }
+	m.addClaims = func(t *admit.Ticket, r *http.Request) *readAhead {
+		rules := Rules(source.Current())
+		if rules.ReadsBodies() && !m.gate.SeesNoResponse {
+			return m.matchWithBody(t, rules, r)
+		}
+		t.Match(rules, m.describe(r))
+		return nil
+	}
 	return m.wrap
 }
 
@@ -57,7 +70,10 @@ func FromRules[R Rules](source interface{ Current() R }, options ...Option) func
 func FromFunc(claims func(*http.Request) []weir.Claim, options ...Option) func(http.Handler) http.Handler {
 	m := newMiddleware(options)
 	m.logShadowsByDefault()
-	m.addClaims = func(t *admit.Ticket, r *http.Request) { t.Claims = append(t.Claims, claims(r)...) }
+	m.addClaims = func(t *admit.Ticket, r *http.Request) *readAhead {
+		t.Claims = append(t.Claims, claims(r)...)
+		return nil
+	}
 	return m.wrap
 }
 
@@ -91,7 +107,8 @@ func Decision(r *http.Request) (weir.Decision, bool) {
 
 // Settle corrects what a request was charged, once its handler knows the actual
 // cost. It applies to the limiters or rules with the given names or, with none, to
-// all. A name that is not one of them is an error. It needs [InContext].
+// all. A name that is not one of them is an error. It outranks a rule's settle, but a
+// request whose status a rule does not count stays free. It needs [InContext].
 func Settle(r *http.Request, actual int64, names ...string) error {
 	if admit.From(r.Context()) == nil {
 		return errors.New("httplimit: the request has no decision to settle; make the middleware with httplimit.InContext()")

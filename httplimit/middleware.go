@@ -12,10 +12,11 @@ import (
 
 type middleware struct {
 	gate      admit.Gate
-	addClaims func(*admit.Ticket, *http.Request)
+	addClaims func(*admit.Ticket, *http.Request) *readAhead // which is nil unless it has read the body
 	describe  func(*http.Request) request.Request
 	rules     func() Rules // nil without a rule file
 	proxies   clientaddr.Proxies
+	warnings  admit.Warnings
 
 	inContext bool
 	headers   Headers
@@ -50,11 +51,15 @@ func (m *middleware) wrap(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		ticket := m.gate.Open(r.Context())
 		defer ticket.Close()
-		m.addClaims(ticket, r)
 		inner := r
+		body := m.addClaims(ticket, r)
+		if body != nil {
+			defer body.uncount()
+			inner = body.copy
+		}
 		err := ticket.Decide()
 		if ticket.Queued() {
-			inner, err = awaitTurn(ticket, r)
+			inner, err = awaitTurn(ticket, inner)
 		}
 		if err != nil {
 			m.sendError(w, r, err)
@@ -69,7 +74,11 @@ func (m *middleware) wrap(next http.Handler) http.Handler {
 		if m.inContext {
 			inner = inner.WithContext(ticket.Context())
 		}
-		next.ServeHTTP(w, inner)
+		if needsWatcher(ticket, inner) {
+			m.serveWatched(next, w, inner, ticket)
+		} else {
+			next.ServeHTTP(w, inner)
+		}
 		copyBack(r, inner)
 	})
 }

@@ -17,6 +17,11 @@ type Option func(*middleware)
 // which costs about as much as the rest of the middleware.
 func InContext() Option { return func(m *middleware) { m.inContext = true } }
 
+// ForwardAuth is for a handler that only tells a proxy whether a request may pass, and so has
+// neither that request's body nor its response. A rule with count then charges only refusals, an
+// estimate stands, and the client's address stands in for a key in the body.
+func ForwardAuth() Option { return func(m *middleware) { m.gate.SeesNoResponse = true } }
+
 // WithHeaders chooses the quota headers. The default is [IETF].
 func WithHeaders(h Headers) Option { return func(m *middleware) { m.headers = h } }
 

@@ -49,9 +49,14 @@ func appendName(text []byte, name string) []byte {
 	return append(text, '"')
 }
 
-// appendPolicy states the rate over whole seconds, as the field demands.
+// appendPolicy states the rate over whole seconds, as the field demands. An in-flight limit has
+// no window.
 func appendPolicy(text []byte, l weir.Limit) []byte {
 	quota := l.Count()
+	if l.Algorithm() == weir.AlgorithmInFlight {
+		text = strconv.AppendInt(append(text, ";q="...), quota, 10)
+		return append(text, `;qu="concurrent-requests"`...)
+	}
 	window := roundup.Seconds(l.Period())
 	if l.Period()%time.Second != 0 {
 		const mostDigits = 999_999_999_999_999

@@ -29,8 +29,13 @@ func (p problem) write(w http.ResponseWriter) {
 // Refuse answers 429 with a problem+json body.
 func Refuse(w http.ResponseWriter, _ *http.Request, d weir.Decision) {
 	detail := fmt.Sprintf("The limit is %v. Try again in %d s.", d.Limit(), roundup.Seconds(d.RetryAfter))
-	if d.RetryAfter == weir.Never {
+	switch {
+	case d.RetryAfter == weir.Never:
 		detail = fmt.Sprintf("The limit is %v, and this request can never fit in it.", d.Limit())
+	case d.Banned():
+		detail = fmt.Sprintf("The client is banned under %q. Try again in %d s.", d.Name(), roundup.Seconds(d.RetryAfter))
+	case d.Limit().Algorithm() == weir.AlgorithmInFlight:
+		detail = fmt.Sprintf("The limit is %v. Try again when another request has ended.", d.Limit())
 	}
 	problem{
 		Type: "https://iana.org/assignments/http-problem-types#quota-exceeded", Status: http.StatusTooManyRequests,

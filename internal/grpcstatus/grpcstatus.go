@@ -16,6 +16,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/weir-go/weir"
+	"github.com/weir-go/weir/internal/request"
 	"github.com/weir-go/weir/internal/roundup"
 )
 
@@ -24,12 +25,12 @@ const PushbackKey = "grpc-retry-pushback-ms"
 
 // IsCall reports whether a request is a call of gRPC or of gRPC-Web.
 func IsCall(r *http.Request) bool {
-	return strings.HasPrefix(r.Header.Get("Content-Type"), "application/grpc")
+	return request.IsGRPC(r.Header.Get("Content-Type"))
 }
 
 // NeedsHTTP2 reports whether a request is a call of gRPC itself, and not of gRPC-Web.
 func NeedsHTTP2(r *http.Request) bool {
-	return IsCall(r) && !strings.HasPrefix(r.Header.Get("Content-Type"), "application/grpc-web")
+	return IsCall(r) && !request.IsGRPCWeb(r.Header.Get("Content-Type"))
 }
 
 // IsHealthCheck reports whether a method belongs to gRPC's health service.
@@ -43,6 +44,9 @@ func Refusal(d weir.Decision) *status.Status {
 		return status.Newf(codes.ResourceExhausted, "the limit is %v, and this call can never fit in it", d.Limit())
 	}
 	refusal := status.Newf(codes.ResourceExhausted, "the limit is %v", d.Limit())
+	if d.Banned() {
+		refusal = status.Newf(codes.ResourceExhausted, "the client is banned under %q", d.Name())
+	}
 	refusal, _ = refusal.WithDetails(&errdetails.RetryInfo{RetryDelay: durationpb.New(d.RetryAfter)}) // fails only for the code OK
 	return refusal
 }

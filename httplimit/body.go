@@ -1,0 +1,92 @@
+package httplimit
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"strings"
+
+	"github.com/weir-go/weir/internal/admit"
+	"github.com/weir-go/weir/internal/bodyfield"
+	"github.com/weir-go/weir/internal/request"
+)
+
+// requestBody gives rules the fields of a body. It reads the body when a rule first asks for one.
+type requestBody struct {
+	request *http.Request
+	ahead   *readAhead // nil unless some of the body has been read
+	isAsked bool
+	content []byte
+	isWhole bool
+}
+
+// Form also serves a form that middleware further out has parsed, and so has left no body of.
+func (b *requestBody) Form(name string) ([]string, bool) {
+	if len(b.request.PostForm) > 0 {
+		return bodyfield.Query(b.request.PostForm.Encode(), name)
+	}
+	return b.find(bodyfield.Form, name)
+}
+
+func (b *requestBody) JSON(path string) ([]string, bool) { return b.find(bodyfield.JSON, path) }
+
+type findField func(contentType, contentEncoding string, body []byte, name string) (values []string, readable bool)
+
+func (b *requestBody) find(find findField, name string) ([]string, bool) {
+	if !b.isAsked {
+		b.isAsked = true
+		b.content, b.isWhole = b.read()
+	}
+	if !b.isWhole {
+		return nil, false
+	}
+	// Servers differ on which of two such headers counts. Joined, two types are malformed.
+	contentType := strings.Join(b.request.Header["Content-Type"], ",")
+	encoding := strings.Join(b.request.Header["Content-Encoding"], ",")
+	return find(contentType, encoding, b.content, name)
+}
+
+func (b *requestBody) read() (content []byte, isWhole bool) {
+	r := b.request
+	switch {
+	case r.Body == nil || r.Body == http.NoBody:
+		return nil, true
+	case r.ContentLength > bodyfield.MaxBytes:
+		return nil, false
+	case request.IsGRPC(r.Header.Get("Content-Type")): // a stream may not end before it is answered
+		return nil, false
+	}
+	b.ahead = newReadAhead(r)
+	b.ahead.fill(bodyfield.MaxBytes+1, smallBody)
+	content = b.ahead.buffer.Bytes()
+	wasTaken := len(content) == 0 && r.ContentLength > 0 // by middleware further out
+	return content, errors.Is(b.ahead.err, io.EOF) && !wasTaken
+}
+
+// smallBody is how much of a body is read for a key even when the process holds all that it may.
+// Otherwise slow uploads could make every login unreadable.
+const smallBody = 16 << 10
+
+// matchWithBody is for rules of which some have a key in the body. If one has had the body read,
+// it returns what stands for that body from now on.
+func (m *middleware) matchWithBody(t *admit.Ticket, rules Rules, r *http.Request) *readAhead {
+	described := m.describe(r)
+	body := &requestBody{request: r}
+	if described.Body == nil {
+		described.Body = body
+	}
+	t.Match(rules, described)
+	if body.isAsked && request.IsGRPC(r.Header.Get("Content-Type")) {
+		m.warnOfBodyKeys(t, rules)
+	}
+	return body.ahead
+}
+
+func (m *middleware) warnOfBodyKeys(t *admit.Ticket, rules Rules) {
+	for _, claim := range t.Claims {
+		rule := claim.Limiter.Name()
+		if rules.ReadsBodyFor(rule) {
+			m.warnings.Warn(rule, "a key cannot be read from a gRPC message here, so all such calls share one key; use a header, or package grpclimit")
+		}
+	}
+}
