@@ -2,7 +2,10 @@
 //
 // A refused call fails with RESOURCE_EXHAUSTED. The true wait is in a RetryInfo
 // detail, and in the grpc-retry-pushback-ms trailer that gRPC's own retries obey.
-// A stream is charged once, when it opens.
+// A stream is charged once, when it opens, and holds a place in flight until it ends.
+//
+// A rule that counts by status sees the HTTP status that google.rpc.Code gives for a call's
+// code, such as 401 for UNAUTHENTICATED.
 package grpclimit
 
 import (
@@ -15,6 +18,7 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/weir-go/weir"
 	"github.com/weir-go/weir/internal/admit"
@@ -27,8 +31,15 @@ type Interceptor struct {
 	// User, if set, says who made a call, for rules whose key is user.
 	User func(ctx context.Context) string
 
-	addClaims    func(ctx context.Context, t *admit.Ticket, fullMethod string)
+	addClaims    func(ctx context.Context, t *admit.Ticket, c call)
 	sparesHealth bool
+	warnings     admit.Warnings
+}
+
+// call is what is known of a call before its handler runs.
+type call struct {
+	fullMethod string
+	request    proto.Message // nil for a stream, and with a codec other than protobuf
 }
 
 var gate = admit.Gate{Holds: true, OnDecision: admit.LogShadows, OnError: admit.LogError}
@@ -45,24 +56,41 @@ func New(limiter *weir.Limiter, options ...rules.Option) *Interceptor {
 // the metadata as its headers and the authority as its host.
 func FromRules(source rules.Source) *Interceptor {
 	i := new(Interceptor)
-	i.addClaims = func(ctx context.Context, t *admit.Ticket, fullMethod string) {
-		t.Match(source.Current(), rules.Request{
+	i.addClaims = func(ctx context.Context, t *admit.Ticket, c call) {
+		set := source.Current()
+		described := rules.Request{
 			Method: http.MethodPost,
 			Host:   authority(ctx),
-			Target: fullMethod,
+			Target: c.fullMethod,
 			Peer:   peerAddress(ctx),
 			Header: incomingMetadata{ctx},
 			User:   i.user(ctx),
-		})
+		}
+		if set.ReadsBodies() && c.request != nil {
+			described.Body = requestMessage{c.request.ProtoReflect()}
+		}
+		t.Match(set, described)
+		if set.ReadsBodies() && c.request == nil {
+			i.warnOfBodyKeys(t, set)
+		}
 	}
 	return i
+}
+
+func (i *Interceptor) warnOfBodyKeys(t *admit.Ticket, set *rules.Set) {
+	for _, claim := range t.Claims {
+		rule := claim.Limiter.Name()
+		if set.ReadsBodyFor(rule) {
+			i.warnings.Warn(rule, "a key can be read only from the protobuf request of a unary call, so the client's address stands in")
+		}
+	}
 }
 
 // FromFunc charges the claims that a function makes of each call, all or nothing.
 // A call with none is not limited.
 func FromFunc(claims func(ctx context.Context, fullMethod string) []weir.Claim) *Interceptor {
-	addClaims := func(ctx context.Context, t *admit.Ticket, fullMethod string) {
-		t.Claims = append(t.Claims, claims(ctx, fullMethod)...)
+	addClaims := func(ctx context.Context, t *admit.Ticket, c call) {
+		t.Claims = append(t.Claims, claims(ctx, c.fullMethod)...)
 	}
 	return &Interceptor{addClaims: addClaims}
 }
@@ -100,20 +128,38 @@ func (m incomingMetadata) Values(name string) []string {
 func (i *Interceptor) Unary(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
 	ticket := gate.Open(ctx)
 	defer ticket.Close()
-	if err := i.decide(ctx, ticket, info.FullMethod); err != nil {
+	message, _ := request.(proto.Message)
+	if err := i.decide(ctx, ticket, call{fullMethod: info.FullMethod, request: message}); err != nil {
 		return nil, err
 	}
-	return handler(ticket.Context(), request)
+	if !ticket.NeedsResponse() {
+		return handler(ticket.Context(), request)
+	}
+	w := newWatcher(ticket, &i.warnings)
+	defer w.finish()
+	response, err := handler(w.ctx, request)
+	if err == nil {
+		w.noteMessage(response)
+	}
+	w.noteEnd(err)
+	return response, err
 }
 
 // Stream is a [grpc.StreamServerInterceptor].
 func (i *Interceptor) Stream(server any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
 	ticket := gate.Open(stream.Context())
 	defer ticket.Close()
-	if err := i.decide(stream.Context(), ticket, info.FullMethod); err != nil {
+	if err := i.decide(stream.Context(), ticket, call{fullMethod: info.FullMethod}); err != nil {
 		return err
 	}
-	return handler(server, admittedStream{stream, ticket.Context()})
+	if !ticket.NeedsResponse() {
+		return handler(server, admittedStream{stream, ticket.Context()})
+	}
+	w := newWatcher(ticket, &i.warnings)
+	defer w.finish()
+	err := handler(server, watchedStream{admittedStream{stream, w.ctx}, w})
+	w.noteEnd(err)
+	return err
 }
 
 type admittedStream struct {
@@ -124,10 +170,10 @@ type admittedStream struct {
 func (s admittedStream) Context() context.Context { return s.ctx }
 
 // decide returns the status of a call that may not go ahead.
-func (i *Interceptor) decide(ctx context.Context, ticket *admit.Ticket, fullMethod string) error {
-	isSpared := i.sparesHealth && grpcstatus.IsHealthCheck(fullMethod)
+func (i *Interceptor) decide(ctx context.Context, ticket *admit.Ticket, c call) error {
+	isSpared := i.sparesHealth && grpcstatus.IsHealthCheck(c.fullMethod)
 	if !isSpared {
-		i.addClaims(ctx, ticket, fullMethod)
+		i.addClaims(ctx, ticket, c)
 	}
 	err := ticket.Decide()
 	if ticket.Queued() {
