@@ -13,7 +13,8 @@ import (
 // WithClaims has a transport wait for claims before every attempt, retries included.
 // On a shared store, a whole fleet then shares one quota. An attempt that the server
 // turns away did no work, and keeps a cost of at most 1 of each claim. One that could
-// not connect costs nothing.
+// not connect costs nothing. Under an in-flight limit, an attempt holds its place until
+// the body of its response has been read or closed.
 func WithClaims(claims func(*http.Request) []weir.Claim) Option {
 	return func(c *config) { c.claims = claims }
 }
@@ -90,7 +91,11 @@ func waitForClaims(ctx context.Context, claims []weir.Claim) (charge, error) {
 	return charge{ticket}, ticket.Wait()
 }
 
-func (c charge) refund() error { return c.ticket.Settle(0, nil) }
+// refund is for an attempt that is not going to be sent.
+func (c charge) refund() error {
+	c.release()
+	return c.ticket.Settle(0, nil)
+}
 
 // attach returns a request whose context holds the charge.
 func (c charge) attach(r *http.Request) *http.Request {

@@ -90,6 +90,7 @@ func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) {
 
 // send makes one attempt, and reports its outcome to the scheduler and the claims.
 func (t *Transport) send(out *http.Request, c *call, charge charge) (*http.Response, outcome, error) {
+	defer charge.release()
 	out = charge.attach(out)
 	response, err := t.base.RoundTrip(out)
 
@@ -106,6 +107,7 @@ func (t *Transport) send(out *http.Request, c *call, charge charge) (*http.Respo
 	pause := t.scheduler.finish(c, &o)
 	o.retryAfter = max(o.retryAfter, pause)
 	charge.correct(&o)
+	charge.holdUntilRead(out.Context(), response)
 	return response, o, err
 }
 
