@@ -12,6 +12,7 @@ import (
 	"github.com/weir-go/weir"
 	"github.com/weir-go/weir/cmd/weir/internal/explain"
 	"github.com/weir-go/weir/httplimit"
+	"github.com/weir-go/weir/internal/bodyfield"
 )
 
 type checkFlags struct {
@@ -19,6 +20,7 @@ type checkFlags struct {
 	envoy               envoyFlags
 	keys                int64
 	request, from, user string
+	body                string
 	headers             []string
 }
 
@@ -40,6 +42,7 @@ func checkCommand() *cobra.Command {
 	flags.StringVar(&f.from, "from", "203.0.113.1", "that request's peer address")
 	flags.StringArrayVar(&f.headers, "header", nil, "a header of that request, such as 'X-API-Key: acme'")
 	flags.StringVar(&f.user, "user", "", "that request's user")
+	flags.StringVar(&f.body, "body", "", `that request's form or JSON, such as 'username=ann' or '{"user": "ann"}'`)
 	return cmd
 }
 
@@ -67,6 +70,7 @@ func (f *checkFlags) run(cmd *cobra.Command, _ []string) error {
 		if f.user != "" {
 			request.User = f.user
 		}
+		request.Body = givenBody{contentType: r.Header.Get("Content-Type"), content: []byte(f.body)}
 		explain.Request(out, set, &request)
 	case f.rules.file != "":
 		explain.Rules(out, set, f.keys)
@@ -76,6 +80,20 @@ func (f *checkFlags) run(cmd *cobra.Command, _ []string) error {
 		}
 	}
 	return nil
+}
+
+// givenBody is the body of the request that is checked.
+type givenBody struct {
+	contentType string
+	content     []byte
+}
+
+func (b givenBody) Form(name string) ([]string, bool) {
+	return bodyfield.Form(b.contentType, "", b.content, name)
+}
+
+func (b givenBody) JSON(path string) ([]string, bool) {
+	return bodyfield.JSON(b.contentType, "", b.content, path)
 }
 
 func (f *checkFlags) httpRequest() (*http.Request, error) {

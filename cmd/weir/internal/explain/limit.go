@@ -23,12 +23,19 @@ func Limit(w io.Writer, indent string, l weir.Limit, keys int64) {
 		row("permits", "nothing: every request is refused")
 		return
 	}
+	if isInFlight(l) {
+		row("permits", humanize.Comma(l.Count())+" running at once; a request holds its place until it ends")
+		row("memory", "only for the keys that have a request running")
+		return
+	}
 	row("algorithm", fmt.Sprintf("%s: %s", l.Algorithm(), behaviour(l)))
 	row("sustained rate", sustained(l))
 	row("largest burst", burst(l))
 	row("worst case", worstCase(l))
 	row("memory", memory(l, keys))
 }
+
+func isInFlight(l weir.Limit) bool { return l.Algorithm() == weir.AlgorithmInFlight }
 
 func periodName(l weir.Limit) string {
 	unit, _ := l.Calendar()

@@ -40,11 +40,21 @@ func writeRule(w io.Writer, r *rules.Rule, keys int64) {
 	default:
 		row("counts", "by "+Text(List(r.Key, " and "))+"; by client address where that is absent")
 	}
+	if readsBody(r) {
+		row("body", bodyKeys())
+	}
 	for _, c := range r.Costs {
 		row("costs", fmt.Sprintf("%d for %s%s", c.Cost, Text(c.Match.String()), neverNote(r.Limiter, c.Cost)))
 	}
 	if r.Cost != 1 {
 		row("costs", fmt.Sprintf("%d by default%s", r.Cost, neverNote(r.Limiter, r.Cost)))
+	}
+	if r.Counting != nil {
+		writeCounting(row, r.Counting)
+	}
+	gaps := ForwardAuthGaps(r)
+	if gaps != "" {
+		row("note", gaps)
 	}
 	for _, limit := range r.Limiter.Limits() {
 		Limit(w, "  ", limit, keys)
@@ -78,8 +88,9 @@ func neverNote(l *weir.Limiter, cost int64) string {
 // Request writes the claims that a request would make.
 func Request(w io.Writer, set *rules.Set, r *rules.Request) {
 	claims := set.Claims(nil, r)
+	met := slices.CompactFunc(slices.Clone(claims), func(a, b weir.Claim) bool { return a.Limiter.Name() == b.Limiter.Name() })
 	client := set.ClientKey(r.Peer, r.HeaderValues(set.ClientHeader()))
-	fmt.Fprintf(w, "The client is %s. The request meets %s.\n", Text(client), Count(int64(len(claims)), "rule"))
+	fmt.Fprintf(w, "The client is %s. The request meets %s.\n", Text(client), Count(int64(len(met)), "rule"))
 	if len(claims) == 0 {
 		fmt.Fprintln(w, "  No rule matches it, or its client is exempt, or its key is unlimited.")
 	}
@@ -91,5 +102,8 @@ func Request(w io.Writer, set *rules.Set, r *rules.Request) {
 		}
 		fmt.Fprintf(w, "  %s%s: key %s, cost %d%s, under %s%s\n", Text(rule.Name), shadowNote(rule.Shadow),
 			Text(rule.ShowKey(c.Key)), c.Cost, neverNote(c.Limiter, c.Cost), List(c.Limiter.Limits(), ", "), override)
+		if rule.Counting != nil {
+			writeCounting(func(label, text string) { fmt.Fprintf(w, "    %-9s%s\n", label, text) }, rule.Counting)
+		}
 	}
 }

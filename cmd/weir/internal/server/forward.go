@@ -6,9 +6,12 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/weir-go/weir"
+	"github.com/weir-go/weir/cmd/weir/internal/explain"
 	"github.com/weir-go/weir/httplimit"
+	"github.com/weir-go/weir/internal/admit"
 	"github.com/weir-go/weir/rules"
 )
 
@@ -25,16 +28,38 @@ func isForwardAuth(r *http.Request) bool { return strings.HasPrefix(r.URL.Path, 
 
 // forwardAuth answers a proxy that asks about a request.
 func (s *Server) forwardAuth(refuse func(http.ResponseWriter, *http.Request, weir.Decision)) http.Handler {
+	var gaps forwardAuthGaps
 	var describer forwardedDescriber
-	limit := s.middleware(httplimit.WithDescription(describer.describe), httplimit.OnRefusal(refuse))
+	limit := s.middleware(httplimit.ForwardAuth(), httplimit.WithDescription(describer.describe), httplimit.OnRefusal(refuse))
 	decide := limit(http.HandlerFunc(allow))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		gaps.warn(s.rules.Current())
 		if nginxStep(r) == askStep && s.meetsQueue(describer.describe(r)) {
 			w.WriteHeader(http.StatusTemporaryRedirect)
 			return
 		}
 		decide.ServeHTTP(w, r)
 	})
+}
+
+// forwardAuthGaps logs what forward auth cannot do for each rule. It waits for a first request, as
+// a server that nobody asks in this way has nothing to warn of.
+type forwardAuthGaps struct {
+	checked  atomic.Pointer[rules.Set]
+	warnings admit.Warnings
+}
+
+func (g *forwardAuthGaps) warn(set *rules.Set) {
+	if g.checked.Load() == set {
+		return
+	}
+	g.checked.Store(set)
+	for _, rule := range set.Rules() {
+		gaps := explain.ForwardAuthGaps(rule)
+		if gaps != "" {
+			g.warnings.Warn(rule.Name, gaps)
+		}
+	}
 }
 
 // nginxStep is empty for other proxies. Nothing in their query counts, because Caddy
