@@ -16,6 +16,7 @@ var (
 	decideSource = sync.OnceValue(func() string { return luaSource("main") })
 	decideHash   = sync.OnceValue(func() string { return redis.NewScript(decideSource()).Hash() })
 	nodesScript  = sync.OnceValue(func() *redis.Script { return redis.NewScript(luaSource("nodes")) })
+	feedScript   = sync.OnceValue(func() *redis.Script { return redis.NewScript(luaSource("feed")) })
 	layoutScript = sync.OnceValue(func() *redis.Script { return redis.NewScript(luaSource("layout")) })
 )
 

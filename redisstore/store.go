@@ -87,7 +87,9 @@ func New(client redis.UniversalClient, options ...Option) (*Store, error) {
 
 func start(ctx context.Context, c *config, l *link) (*Store, error) {
 	b := newBackend(c, l)
-	f, err := fleet.Start(ctx, b, c.forFleet())
+	settings := c.forFleet()
+	settings.BanFeed = b.banFeed()
+	f, err := fleet.Start(ctx, b, settings)
 	c.state = nil // it can be large
 	if err != nil {
 		_ = b.link.Load().close()
@@ -134,8 +136,8 @@ func (s *Store) Stats() weir.MemoryStats {
 }
 
 // Save writes what the store remembers, for [WithState]: what Redis last said of each
-// key, the usage that Redis has not been told of, and the number of nodes. Decisions go
-// on meanwhile. The data holds no keys, but lets its reader test a guess at one.
+// key, the usage that Redis has not been told of, the bans, and the number of nodes. Decisions
+// go on meanwhile. The data holds no keys, but lets its reader test a guess at one.
 //
 // Call it after [Store.Close] for the last time. Only then is it certain that the usage
 // has not been reported, so that the next store can report it in full.

@@ -1,5 +1,5 @@
 // Package fleet is what every shared store needs, whatever its server: batching,
-// views, hybrid mode, outages and the count of nodes. A [Backend] supplies the server.
+// views, hybrid mode, outages, bans and the count of nodes. A [Backend] supplies the server.
 //
 // A node keeps a view of each key that it has asked about: what the store said was
 // used, and what the node has spent since without asking. The modes differ only in
@@ -42,6 +42,8 @@ type Config struct {
 	MaxBytes int64 // the cap on views
 	Logger   *slog.Logger
 
+	BanFeed FeedStorage // without one, the node keeps its bans to itself
+
 	Scope string            // tells this fleet's saved state from that of another
 	State *io.SectionReader // what Save wrote, if anything
 
@@ -61,6 +63,7 @@ type Fleet struct {
 	census   census
 	reporter reporter
 	checker  checker
+	bans     sharedBans
 
 	alive   context.Context // ends at Close
 	stop    context.CancelFunc
@@ -77,6 +80,7 @@ func Start(ctx context.Context, backend Backend, config Config) (*Fleet, error) 
 	f.census.init(config.Nodes)
 	f.reporter.init()
 	f.checker.init()
+	f.bans.init(config.BanFeed, &f.clock)
 	if config.State != nil && config.State.Size() > 0 {
 		if err := f.load(config.State); err != nil {
 			return nil, err
@@ -106,6 +110,7 @@ func Start(ctx context.Context, backend Backend, config Config) (*Fleet, error) 
 		_ = f.Close()
 		return nil, err
 	}
+	f.startSharingBans(ctx, err == nil)
 	return f, nil
 }
 
@@ -139,6 +144,7 @@ func (f *Fleet) Close() error {
 	if err != nil {
 		f.drain()
 	}
+	f.sendLastBans()
 	f.withdraw()
 	f.closed.Store(true)
 	return err

@@ -12,15 +12,17 @@ import (
 	"github.com/weir-go/weir"
 	"github.com/weir-go/weir/driver"
 	"github.com/weir-go/weir/internal/engine/algorithm"
+	"github.com/weir-go/weir/internal/engine/ban"
 )
 
-// Saved views are the magic text, a gob stream of one savedHeader and then one
-// savedShard for each shard, and a CRC-32C of all that. The names of these types'
-// fields, and of the fields of theirs, are part of the format.
+// Saved views are the magic text, a gob stream of one savedHeader, one savedShard for each
+// shard and the savedBans, and a CRC-32C of all that. The names of these types' fields, and of
+// the fields of theirs, are part of the format. Version 1 has no bans.
 const (
 	// SaveMagic starts what Save writes.
-	SaveMagic   = "WEIRVIEWS"
-	saveVersion = 1
+	SaveMagic    = "WEIRVIEWS"
+	saveVersion  = 2
+	firstVersion = 1
 )
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
@@ -43,6 +45,10 @@ type savedShard struct {
 	Views  []savedView
 }
 
+type savedBans struct {
+	Records [][]byte // encoded
+}
+
 type savedView struct {
 	ID           viewID
 	State        []byte // the StateID
@@ -63,7 +69,7 @@ type savedLedger struct {
 	Share     *algorithm.Usage
 }
 
-// Save writes the views, for [Config.State]. Decisions go on meanwhile.
+// Save writes the views and the bans, for [Config.State]. Decisions go on meanwhile.
 //
 // A fleet that is running may yet report the usage that is saved. So that a node which
 // crashes does not report it again, it is saved as uncertain. After Close, it is saved
@@ -86,6 +92,13 @@ func (f *Fleet) Save(w io.Writer) error {
 		if err := encoder.Encode(f.views.shards[i].save(f.clock.now(), f.closed.Load())); err != nil {
 			return err
 		}
+	}
+	var bans savedBans
+	for record := range f.bans.list.All {
+		bans.Records = append(bans.Records, record.Encode())
+	}
+	if err := encoder.Encode(bans); err != nil {
+		return err
 	}
 	return binary.Write(w, binary.LittleEndian, sum.Sum32())
 }
@@ -191,8 +204,8 @@ func (f *Fleet) decode(saved *io.SectionReader) error {
 	if err := decoder.Decode(&header); err != nil {
 		return err
 	}
-	if header.Version != saveVersion {
-		return fmt.Errorf("it has format %d, and this version of Weir reads %d", header.Version, saveVersion)
+	if header.Version < firstVersion || header.Version > saveVersion {
+		return fmt.Errorf("it has format %d, and this version of Weir reads up to %d", header.Version, saveVersion)
 	}
 	if header.Scope != f.config.Scope {
 		return fmt.Errorf("%w, %q; keep that one, or start without the state", errOtherScope, header.Scope)
@@ -209,6 +222,26 @@ func (f *Fleet) decode(saved *io.SectionReader) error {
 			return err
 		}
 	}
+	if header.Version == firstVersion {
+		return nil
+	}
+	return f.loadBans(decoder)
+}
+
+// loadBans takes each record for unsent, until the feed shows otherwise.
+func (f *Fleet) loadBans(decoder *gob.Decoder) error {
+	var saved savedBans
+	if err := decoder.Decode(&saved); err != nil {
+		return err
+	}
+	for _, encoded := range saved.Records {
+		record, err := ban.Decode(encoded)
+		if err != nil {
+			return err
+		}
+		f.bans.list.Merge(&record, f.clock.now())
+	}
+	f.bans.unsent.addAll(f.bans.list)
 	return nil
 }
 

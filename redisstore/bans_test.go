@@ -1,0 +1,278 @@
+package redisstore_test
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/weir-go/weir"
+	"github.com/weir-go/weir/internal/testenv"
+	"github.com/weir-go/weir/internal/testredis"
+	"github.com/weir-go/weir/redisstore"
+)
+
+var growing = weir.BanPolicy{For: 10 * time.Minute, UpTo: time.Hour}
+
+func loginOn(t *testing.T, store weir.Store) *weir.Limiter {
+	return limiter(t, store, "login", "4/h sliding-log")
+}
+
+func strike(t *testing.T, l *weir.Limiter, key string, cost int64) bool {
+	t.Helper()
+	started, err := l.Strike(ctx, key, cost, growing)
+	equal(t, "the strike's error", err, nil)
+	return started
+}
+
+// strikesOut uses a key's limit up with one failed request.
+func strikesOut(t *testing.T, l *weir.Limiter, key string) {
+	t.Helper()
+	equal(t, "the request is allowed", ask(t, l, key, 4).Allowed, true)
+	equal(t, "a ban starts", strike(t, l, key, 4), true)
+}
+
+func isBanned(t *testing.T, l *weir.Limiter, key string) bool { return ask(t, l, key, 0).Banned() }
+
+// comesToList asks no more than the manual promises.
+func comesToList(t *testing.T, l *weir.Limiter, bans int) {
+	t.Helper()
+	testenv.Within(t, time.Second, "the node lists "+strconv.Itoa(bans)+" bans", func() bool { return len(l.Bans()) == bans })
+}
+
+func feedBytes(server *testredis.Server) int64 { return server.Client.StrLen(ctx, "weir:bans").Val() }
+
+func sharesBans(t *testing.T, url string) {
+	a := loginOn(t, open(t, url))
+	b := loginOn(t, open(t, url))
+	strikesOut(t, a, "ann")
+	equal(t, "banned at once on its node", isBanned(t, a, "ann"), true)
+	comesToList(t, b, 1)
+	equal(t, "the ban on the other node", b.Bans()[0], a.Bans()[0])
+	equal(t, "the wait there", ask(t, b, "ann", 1).RetryAfter.Round(time.Minute), time.Hour)
+
+	equal(t, "ban", b.Ban(ctx, "bob", time.Hour), nil)
+	c := loginOn(t, open(t, url))
+	equal(t, "bans on a new node", len(c.Bans()), 2)
+
+	equal(t, "unban", c.Unban(ctx, "ann"), nil)
+	equal(t, "unban where the ban may not have arrived", a.Unban(ctx, "bob"), nil)
+	comesToList(t, a, 0)
+	comesToList(t, b, 0)
+	equal(t, "left after that", ask(t, a, "ann", 1).Remaining, 3)
+}
+
+func TestBansReachEveryNodeWithTheDocumentedRights(t *testing.T) {
+	t.Parallel()
+	server := testredis.Start(t)
+	server.Do(strings.Fields(documentedRights)...)
+	sharesBans(t, "redis://weir:hunter2@"+server.Addr)
+	equal(t, "refused commands", server.Do("acl", "log"), "[]")
+	equal(t, "the feed's lifetime", server.Client.TTL(ctx, "weir:bans").Val().Round(time.Minute), 71*time.Minute)
+	feed := server.Do("get", "weir:bans")
+	equal(t, "a key is stored", strings.Contains(feed, "ann") || strings.Contains(feed, "bob"), false)
+}
+
+func TestBansReachEveryNodeOnShards(t *testing.T) {
+	t.Parallel()
+	sharesBans(t, testredis.Cluster(t)[0].URL())
+	for _, strict := range []bool{true, false} {
+		proxy := testredis.StartProxy(t, threeShards(t)...)
+		proxy.Strict.Store(strict)
+		sharesBans(t, proxy.URL())
+	}
+}
+
+func TestABannedClientCostsNoRoundTrip(t *testing.T) {
+	t.Parallel()
+	n := newNode(t, testredis.Start(t))
+	l := loginOn(t, n)
+	strikesOut(t, l, "ann")
+	before := n.relay.Answered.Load()
+	for range 1000 {
+		equal(t, "banned", isBanned(t, l, "ann"), true)
+	}
+	const checksOfViews = 2 // these go on in the background
+	scripts := n.relay.Answered.Load() - before
+	equal(t, "scripts for 1000 requests", max(scripts, checksOfViews), checksOfViews)
+}
+
+func TestNodesThatStrikeAtOnceGiveOneBan(t *testing.T) {
+	t.Parallel()
+	server := testredis.Start(t)
+	clock := midnight()
+	first := newNode(t, server, redisstore.WithClock(clock.Now))
+	second := newNode(t, server, redisstore.WithClock(clock.Now))
+	a := loginOn(t, first)
+	b := loginOn(t, second)
+	ask(t, a, "ann", 4)
+	strike(t, a, "ann", 2)
+	first.relay.SetRoundTrip(100 * time.Millisecond) // its ban is on its way when the other starts
+	equal(t, "a ban starts", strike(t, a, "ann", 2), true)
+	want := a.Bans()[0]
+	clock.Advance(time.Second)
+	strike(t, b, "ann", 1)
+	testenv.Eventually(t, "the first ban stands", func() bool { return b.Bans()[0] == want })
+	equal(t, "its length", want.Until.Sub(want.Since), 10*time.Minute)
+	equal(t, "on a new node", loginOn(t, open(t, server.URL(), redisstore.WithClock(clock.Now))).Bans()[0], want)
+}
+
+func TestLiftingByIDResetsOnceInTheFleet(t *testing.T) {
+	t.Parallel()
+	server := testredis.Start(t)
+	a := loginOn(t, open(t, server.URL()))
+	strikesOut(t, a, "ann")
+	equal(t, "lifting", a.UnbanID(ctx, a.Bans()[0].ID), nil)
+	b := loginOn(t, open(t, server.URL()))
+	equal(t, "allowed on one node", ask(t, b, "ann", 4).Allowed, true)
+	d := ask(t, a, "ann", 1)
+	equal(t, "refused by the limit on the other", d.Allowed || d.Banned(), false)
+}
+
+func TestInAnOutageBansStayAndStartAndNoneChangesByHand(t *testing.T) {
+	t.Parallel()
+	server := testredis.Start(t)
+	cutOff := newNode(t, server)
+	a := loginOn(t, cutOff)
+	strikesOut(t, a, "old")
+	cutOff.leaves()
+	b := loginOn(t, open(t, server.URL()))
+	equal(t, "ban elsewhere", b.Ban(ctx, "manual", 5*time.Hour), nil)
+
+	strikesOut(t, a, "new")
+	strikesOut(t, a, "manual")
+	equal(t, "Ban fails", a.Ban(ctx, "bob", time.Hour) != nil, true)
+	equal(t, "Unban fails", a.Unban(ctx, "old") != nil, true)
+	for key, want := range map[string]bool{"old": true, "new": true, "bob": false} {
+		equal(t, key+" is banned", isBanned(t, a, key), want)
+	}
+
+	cutOff.returns()
+	testenv.Eventually(t, "the new ban is shared", func() bool { return isBanned(t, b, "new") })
+	for _, l := range []*weir.Limiter{a, b} {
+		equal(t, "the wait of the ban by hand", ask(t, l, "manual", 1).RetryAfter.Round(time.Hour), 5*time.Hour)
+	}
+}
+
+func TestAPolicyThatRefusesAllStartsNoBan(t *testing.T) {
+	t.Parallel()
+	n := newNode(t, testredis.Start(t), redisstore.WithPolicy(redisstore.Refuse))
+	l := loginOn(t, n)
+	ask(t, l, "ann", 1)
+	n.leaves()
+	equal(t, "a ban starts", strike(t, l, "ann", 1), false)
+}
+
+func TestALostFeedIsRefilledAndUndoesNoUnban(t *testing.T) {
+	t.Parallel()
+	for _, isEmpty := range []bool{true, false} {
+		server := testredis.Start(t)
+		stale := newNode(t, server)
+		equal(t, "ban", loginOn(t, stale).Ban(ctx, "lifted", time.Hour), nil)
+		behind := server.Do("get", "weir:bans")
+		stale.leaves()
+		current := newNode(t, server)
+		equal(t, "unban", loginOn(t, current).Unban(ctx, "lifted"), nil)
+		equal(t, "ban", loginOn(t, current).Ban(ctx, "kept", time.Hour), nil)
+		current.leaves()
+
+		server.Restart()
+		if !isEmpty {
+			server.Do("set", "weir:bans", behind)
+		}
+		stale.returns()
+		testenv.Eventually(t, "the stale ban is in the feed", func() bool { return feedBytes(server) > 0 })
+		current.returns()
+		l := loginOn(t, stale)
+		testenv.Eventually(t, "the stale node catches up", func() bool { return isBanned(t, l, "kept") && !isBanned(t, l, "lifted") })
+		for _, store := range []weir.Store{current, open(t, server.URL())} {
+			equal(t, "bans", len(loginOn(t, store).Bans()), 1)
+		}
+	}
+}
+
+func TestALongListIsReadInPagesAndALongFeedIsTrimmed(t *testing.T) {
+	t.Parallel()
+	const bans = 2500
+	server := testredis.Start(t)
+	a := loginOn(t, open(t, server.URL()))
+	banAll := func(length time.Duration) {
+		for key := range bans {
+			equal(t, "ban", a.Ban(ctx, strconv.Itoa(key), length), nil)
+		}
+	}
+	banAll(time.Minute)
+	once := feedBytes(server)
+	b := loginOn(t, open(t, server.URL()))
+	equal(t, "bans on a new node", len(b.Bans()), bans)
+
+	for _, length := range []time.Duration{2 * time.Minute, 3 * time.Minute, time.Hour} {
+		banAll(length)
+	}
+	testenv.Eventually(t, "the feed is trimmed", func() bool { return feedBytes(server) < 3*once })
+	equal(t, "it lasts as long as the bans", server.Client.TTL(ctx, "weir:bans").Val() > 59*time.Minute, true)
+	listed := loginOn(t, open(t, server.URL())).Bans()
+	equal(t, "bans after that", len(listed), bans)
+	for _, ban := range listed {
+		equal(t, "length", ban.Until.Sub(ban.Since), time.Hour)
+	}
+}
+
+func TestADamagedFeedStopsNoDecisionAndSaysTheMend(t *testing.T) {
+	t.Parallel()
+	server := testredis.Start(t)
+	server.Do("set", "weir:bans", "not a feed")
+	l := loginOn(t, open(t, server.URL()))
+	strikesOut(t, l, "ann")
+	err := l.Ban(ctx, "bob", time.Hour)
+	equal(t, "the error names the mend", err != nil && strings.Contains(err.Error(), "delete it"), true)
+	server.Do("del", "weir:bans")
+	comesToList(t, loginOn(t, open(t, server.URL())), 1)
+}
+
+// useBanSample leaves a ban that is automatic, one by hand and one that has been lifted.
+func useBanSample(t *testing.T, store *redisstore.Store) {
+	l := loginOn(t, store)
+	strikesOut(t, l, "ann")
+	strikesOut(t, l, "cat")
+	equal(t, "ban", l.Ban(ctx, "bob", 2*time.Hour), nil)
+	equal(t, "unban", l.Unban(ctx, "cat"), nil)
+}
+
+func hasBanSample(t *testing.T, store weir.Store) {
+	t.Helper()
+	l := loginOn(t, store)
+	comesToList(t, l, 2)
+	equal(t, "the automatic ban's wait", ask(t, l, "ann", 1).RetryAfter, time.Hour)
+	equal(t, "the other's", ask(t, l, "bob", 1).RetryAfter, 2*time.Hour)
+}
+
+func refillsFromState(t *testing.T, state []byte) {
+	now := redisstore.WithClock(midnight().Now)
+	server := testredis.Start(t)
+	hasBanSample(t, open(t, server.URL(), now, redisstore.WithState(state)))
+	hasBanSample(t, open(t, server.URL(), now))
+}
+
+func TestBansOutlastARestartOfBothNodeAndRedis(t *testing.T) {
+	t.Parallel()
+	store := open(t, testredis.Start(t).URL(), redisstore.WithClock(midnight().Now))
+	useBanSample(t, store)
+	equal(t, "close", store.Close(), nil)
+	equal(t, "closed", errors.Is(loginOn(t, store).Unban(ctx, "ann"), redisstore.ErrClosed), true)
+	var state bytes.Buffer
+	equal(t, "save", store.Save(&state), nil)
+	refillsFromState(t, state.Bytes())
+}
+
+// The files are the state and the feed that useBanSample left. They must never be rewritten.
+func TestTheFirstFormatsWithBansStillOpen(t *testing.T) {
+	t.Parallel()
+	state, err := os.ReadFile("testdata/views-2.state")
+	equal(t, "reading the sample", err, nil)
+	refillsFromState(t, state)
+	hasBanSample(t, open(t, restored(t, "testdata/bans-1.json").URL(), redisstore.WithClock(midnight().Now)))
+}

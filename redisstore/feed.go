@@ -1,0 +1,51 @@
+package redisstore
+
+import (
+	"context"
+	"time"
+
+	"github.com/weir-go/weir/internal/fleet"
+)
+
+// feedStorage is the [fleet.FeedStorage] of Redis. A feed is one key, so a cluster and any proxy
+// can serve it, and Redis can evict it only as a whole. Reads are scripts too, because a client
+// may send plain reads to a replica that is behind.
+type feedStorage struct {
+	backend *backend
+	key     string
+}
+
+func (b *backend) banFeed() feedStorage { return feedStorage{backend: b, key: b.namespace + ":bans"} }
+
+// Read implements [fleet.FeedStorage].
+func (s feedStorage) Read(ctx context.Context, from fleet.Position, size int) (page []byte, found bool, err error) {
+	reply, err := s.run(ctx, "read", from.Offset, from.Stamp, size)
+	if err != nil || len(reply) == 0 {
+		return nil, false, err
+	}
+	return []byte(reply[0]), true, nil
+}
+
+// Append implements [fleet.FeedStorage].
+func (s feedStorage) Append(ctx context.Context, block []byte, lifetime time.Duration) error {
+	_, err := s.run(ctx, "append", block, lifetime.Milliseconds())
+	return err
+}
+
+// Trim implements [fleet.FeedStorage].
+func (s feedStorage) Trim(ctx context.Context, before fleet.Position, lifetime time.Duration) error {
+	_, err := s.run(ctx, "trim", before.Offset, before.Stamp, lifetime.Milliseconds())
+	return err
+}
+
+// run takes arguments of the type that go-redis does.
+func (s feedStorage) run(ctx context.Context, args ...any) ([]string, error) {
+	if layout(s.backend.layout.Load()) == unknownLayout {
+		return nil, *s.backend.unready.Load()
+	}
+	l := s.backend.link.Load()
+	ctx, cancel := context.WithTimeout(ctx, l.patience)
+	defer cancel()
+	reply, err := feedScript().Run(ctx, l.control, []string{s.key}, args...).StringSlice()
+	return reply, classify(err)
+}
