@@ -1,12 +1,12 @@
 package weir
 
 import (
+	"bytes"
 	"context"
 	"encoding/hex"
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/weir-go/weir/driver"
@@ -103,11 +103,12 @@ func (l *Limiter) Bans() []Ban {
 	if l.isZero() {
 		return nil
 	}
-	var bans []Ban
-	for _, r := range l.bans.InForce() {
-		bans = append(bans, describeBan(r))
+	records := l.bans.InForce()
+	slices.SortFunc(records, func(a, b *ban.Record) int { return bytes.Compare(a.ID[:], b.ID[:]) })
+	bans := make([]Ban, len(records))
+	for i, r := range records {
+		bans[i] = describeBan(r)
 	}
-	slices.SortFunc(bans, func(a, b Ban) int { return strings.Compare(a.ID, b.ID) })
 	return bans
 }
 

@@ -11,15 +11,9 @@ import (
 
 // This file resets what a key has used on the way to a ban.
 
-// forgetStrikes is the part of [Limiter.Reset] that concerns bans. One that is in force stays,
-// and no longer counts the limits into its wait.
-func (l *Limiter) forgetStrikes(ctx context.Context, key string) error {
-	if !l.bans.HasList() {
-		return nil
-	}
-	if _, err := l.askEach(ctx, l.strikes().strikes, driver.Entry{Key: key, Op: driver.OpReset}); err != nil {
-		return err
-	}
+// shortenBanWait is for a key that has been reset. Its ban stays, and no longer counts the limits
+// into its wait.
+func (l *Limiter) shortenBanWait(key string) error {
 	r := l.bans.Find(key)
 	if r == nil {
 		return nil
@@ -62,14 +56,13 @@ func (l *Limiter) finishLifting(ctx context.Context, key string) error {
 }
 
 func (l *Limiter) resetUsedUp(ctx context.Context, key string, lifted *ban.Record) error {
-	meters := slices.Clone(l.strikes().strikes)
+	var usedUp []*driver.Meter
 	for _, m := range l.strikes().limits {
 		if causedBan(m, lifted) {
-			meters = append(meters, m)
+			usedUp = append(usedUp, m)
 		}
 	}
-	_, err := l.askEach(ctx, meters, driver.Entry{Key: key, Op: driver.OpReset})
-	return err
+	return l.reset(ctx, key, usedUp, l.strikes().strikes)
 }
 
 func causedBan(m *driver.Meter, r *ban.Record) bool {

@@ -64,10 +64,28 @@ func (l *Limiter) Reset(ctx context.Context, key string) error {
 	if l.isZero() {
 		return errZeroLimiter
 	}
-	if err := l.forgetStrikes(ctx, key); err != nil {
+	meters := l.strikes()
+	var strikes []*driver.Meter
+	if l.bans.HasList() {
+		strikes = meters.strikes
+	}
+	if err := l.reset(ctx, key, meters.limits, strikes); err != nil {
 		return err
 	}
-	return l.giveBack(ctx, key, func(e *driver.Entry) { e.Op = driver.OpReset })
+	defer l.wakeWaiter(key)
+	return l.shortenBanWait(key)
+}
+
+// reset makes a key's states fresh in one call.
+func (l *Limiter) reset(ctx context.Context, key string, meters ...[]*driver.Meter) error {
+	c := newCall()
+	defer c.release()
+	for _, some := range meters {
+		for _, m := range some {
+			c.Entries = append(c.Entries, driver.Entry{Meter: m, Key: key, Op: driver.OpReset})
+		}
+	}
+	return l.store.Decide(ctx, &c.Call)
 }
 
 // giveBack sends the store one entry for each rate limit, and then lets the key's waiters try again.
