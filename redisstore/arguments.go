@@ -32,10 +32,12 @@ type arguments struct {
 	keys      []scriptKey
 	byKey     map[redisKey]uint16 // into keys
 	wholeKeys uint16              // keys that are not logs
-	limits    []driver.Limit      // few, in practice
+	limits    []scriptLimit       // few, in practice
+	hasPlaces bool
 
-	lastMeter *driver.Meter // most entries have the meter of the one before
-	lastLimit uint16
+	lastMeter  *driver.Meter // most entries have the meter of the one before
+	lastHolder fleet.Holder
+	lastLimit  uint16
 
 	header     []byte // ARGV[1]
 	packed     []byte // ARGV[2]
@@ -46,6 +48,12 @@ type scriptEntry struct {
 	head        uint32
 	key, limit  uint16
 	cost, least int64
+}
+
+// scriptLimit has a holder if it is an in-flight limit.
+type scriptLimit struct {
+	limit  driver.Limit
+	holder fleet.Holder
 }
 
 type scriptKey struct {
@@ -122,7 +130,7 @@ func (a *arguments) add(entries []fleet.Entry, c *config) {
 			mixed = mixed || e.Op != driver.OpTake || e.Group != 0 || repeatsKey
 		}
 		a.keys[key].lastEntry = first + i
-		limit := a.limit(e.Meter, c)
+		limit := a.limit(e, c)
 		a.entries = append(a.entries, scriptEntry{head: head, key: key, limit: limit, cost: cost(e), least: least(e)})
 		if e.Amends() {
 			mixed = true
@@ -146,6 +154,9 @@ func cost(e *fleet.Entry) int64 {
 // least is the number that a step checks its state against. Where it stands for the newest
 // entry of a log, it is that entry's expiry, made negative.
 func least(e *fleet.Entry) int64 {
+	if e.Places != nil {
+		return placesLeast(e.Places)
+	}
 	isNewestEntry := e.Least == 1 && isLog(e) && e.HasResults()
 	if isNewestEntry {
 		return -unixMicros(e.Known.Until)
@@ -178,32 +189,47 @@ func (a *arguments) addAmendment(e *fleet.Entry) {
 	a.amendments = appendNumbers(a.amendments, history, unixMicros(at), remaining, micros(e.Earlier.RefillAfter), unixMicros(e.Earlier.Time))
 }
 
-// limit finds a limit's number, or adds it.
-func (a *arguments) limit(m *driver.Meter, c *config) uint16 {
-	if m == a.lastMeter {
+// limit finds the number of an entry's limit, or adds it.
+func (a *arguments) limit(e *fleet.Entry, c *config) uint16 {
+	var holder fleet.Holder
+	if e.Places != nil {
+		holder = e.Places.Holder
+		a.hasPlaces = true
+	}
+	if e.Meter == a.lastMeter && holder == a.lastHolder {
 		return a.lastLimit
 	}
-	i := slices.Index(a.limits, m.Limit())
+	limit := scriptLimit{limit: e.Meter.Limit(), holder: holder}
+	i := -1
+	isLease := e.Places != nil && holder.Epoch == 0
+	if !isLease { // each lease has its own, so to search would take time and find none
+		i = slices.Index(a.limits, limit)
+	}
 	if i < 0 {
 		i = len(a.limits)
-		a.limits = append(a.limits, m.Limit())
-		a.addLimit(m.Params(), c)
+		a.limits = append(a.limits, limit)
+		a.addLimit(e, c)
 	}
-	a.lastMeter = m
+	a.lastMeter = e.Meter
+	a.lastHolder = holder
 	a.lastLimit = uint16(i + 1)
 	return a.lastLimit
 }
 
-func (a *arguments) addLimit(p *algorithm.Params, c *config) {
+func (a *arguments) addLimit(e *fleet.Entry, c *config) {
+	p := e.Meter.Params()
 	var queue byte
 	if p.Queue {
 		queue = 1
 	}
 	a.header = append(a.header, byte(p.Kind), queue)
 	a.header = appendNumbers(a.header, p.Count, micros(time.Duration(p.Period)), p.Capacity, micros(time.Duration(p.Grain)))
-	ends := calendarEnds(p, c)
-	a.header = append(a.header, byte(len(ends)))
-	a.header = appendNumbers(a.header, ends...)
+	extras := calendarEnds(p, c)
+	if e.Places != nil {
+		extras = placesExtras(e.Places.Holder)
+	}
+	a.header = append(a.header, byte(len(extras)))
+	a.header = appendNumbers(a.header, extras...)
 }
 
 // calendarEnds divides the day before and the day after this node's time into windows.

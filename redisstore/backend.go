@@ -21,12 +21,15 @@ type backend struct {
 	unready atomic.Pointer[error]
 	checked time.Time // when the layout was last looked at; only Connect uses it
 
+	roster atomic.Pointer[string] // the nodes that have a lease, as leases.lua last told
+
 	only fleet.Server // the server of any layout but a cluster
 }
 
 func newBackend(c *config, l *link) *backend {
 	b := &backend{config: c}
 	b.link.Store(l)
+	b.roster.Store(&emptyRoster)
 	b.only = server{b, l.single}
 	if l.owned {
 		b.only = directServer{server{b, l.single}}

@@ -11,13 +11,13 @@ const argsBeforeKeys = 3
 
 // forEval returns the arguments of EVAL, with the first two left to fill in. They are of
 // the type that go-redis takes.
-func (a *arguments) forEval(batch *fleet.Batch, c *config) []any {
-	const mostArgsAfterKeys = 4
+func (a *arguments) forEval(batch *fleet.Batch, b *backend) []any {
+	const mostArgsAfterKeys = 5
 	args := make([]any, argsBeforeKeys+len(a.keys), argsBeforeKeys+len(a.keys)+mostArgsAfterKeys)
 	args[argsBeforeKeys-1] = len(a.keys)
 
 	// As pointers into one slice, the names become arguments without an allocation for each.
-	names := a.keyNames(c.namespace)
+	names := a.keyNames(b.namespace)
 	for i := range names {
 		args[argsBeforeKeys-1+a.place(uint16(i))] = &names[i]
 	}
@@ -25,8 +25,11 @@ func (a *arguments) forEval(batch *fleet.Batch, c *config) []any {
 	binary.LittleEndian.PutUint16(a.header, a.wholeKeys)
 	a.packEntries()
 	args = append(args, headerArgument{a.header, batch}, a.packed, a.amendments)
-	if c.now != nil {
-		args = append(args, c.now().UnixMicro())
+	if a.hasPlaces || b.now != nil {
+		args = append(args, b.roster.Load())
+	}
+	if b.now != nil {
+		args = append(args, b.now().UnixMicro())
 	}
 	return args
 }

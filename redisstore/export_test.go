@@ -93,6 +93,8 @@ func (n onlyNode) Announce(context.Context, string, time.Duration) (fleet.NodeCo
 	return fleet.NodeCount{Nodes: 1, Server: n.only}, nil
 }
 
+func (onlyNode) Renew(context.Context, fleet.Holder, bool) (bool, error) { return false, nil }
+
 // Flush reports all that the store holds.
 func (s *Store) Flush() error { return s.fleet.Report(context.Background()) }
 

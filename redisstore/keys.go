@@ -2,6 +2,7 @@ package redisstore
 
 import (
 	"encoding/base64"
+	"strings"
 
 	"github.com/weir-go/weir/internal/fleet"
 )
@@ -33,4 +34,14 @@ func (k *redisKey) appendName(name []byte, namespace string) []byte {
 		return name
 	}
 	return base64.RawURLEncoding.AppendEncode(name, k.state.Meter[:])
+}
+
+// stateNamed is the inverse of appendName for a state's key. Any other name gives a state that
+// nobody has.
+func stateNamed(name, namespace string) (state fleet.StateID) {
+	encoded := strings.Replace(strings.TrimPrefix(name, namespace+":{"), "}", "", 1)
+	decoded, _ := base64.RawURLEncoding.DecodeString(encoded)
+	n := copy(state.Key[:], decoded)
+	copy(state.Meter[:], decoded[n:])
+	return state
 }

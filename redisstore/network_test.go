@@ -213,7 +213,8 @@ func costOfCounted(batch *fleet.Batch, hasRun bool) (cost int64) {
 // see notes the figures that the node gets.
 func (w *wire) see(batch *fleet.Batch) {
 	for _, r := range batch.Requests {
-		if w.network.losses == 0 && slices.ContainsFunc(r.Entries, func(e fleet.Entry) bool { return e.Lost }) {
+		wasRaised := func(e fleet.Entry) bool { return e.Lost && e.Raises() }
+		if w.network.losses == 0 && slices.ContainsFunc(r.Entries, wasRaised) {
 			w.network.t.Errorf("Redis has lost nothing, but was raised: %+v", r.Entries)
 		}
 		e := &r.Entries[len(r.Entries)-1]
@@ -251,6 +252,20 @@ func (w *wire) Withdraw(_ context.Context, node string) error {
 	}
 	return nil
 }
+
+// Renew implements [fleet.Backend].
+func (w *wire) Renew(ctx context.Context, node fleet.Holder, believesRoster bool) (isNew bool, err error) {
+	nothing := func() {}
+	renew := func() {
+		isNew, err = w.redis.Renew(context.Background(), node, believesRoster)
+		w.network.check(err)
+	}
+	err = w.roundTrip(ctx, nothing, renew, nothing, nothing)
+	return isNew, err
+}
+
+// Watch implements [fleet.Backend]. No simulated caller waits.
+func (w *wire) Watch(context.Context, func(), func(fleet.StateID)) error { return errRefused }
 
 func (w *wire) Connect(context.Context) error            { return nil }
 func (w *wire) Route(fleet.Digest) (fleet.Server, error) { return w, nil }

@@ -67,6 +67,7 @@ func (r reply) read(entries []fleet.Entry, now int64) (fleet.Outcome, error) {
 			return fleet.Unknown, errors.New("redisstore: the clocks of this node and of Redis are more than a day apart, so calendar windows cannot be placed; set them")
 		case codeBehind:
 			outcome = fleet.Behind
+			e.Lost = true
 		default:
 			e.Lost = code == codeLost
 			if e.HasResults() {
@@ -88,7 +89,7 @@ func (r reply) readVerdict(e *fleet.Entry, now int64) {
 	switch p.Kind {
 	case algorithm.KindBucket:
 		e.Verdict.Delay = r.duration(detailField)
-	case algorithm.KindCounter:
+	case algorithm.KindCounter, algorithm.KindPlaces:
 		e.Usage.Current = int64(r.number(detailField))
 	case algorithm.KindLog:
 		e.Usage.Oldest = r.time(detailField)

@@ -51,7 +51,7 @@ func (r *run) addScript(key fleet.Digest) *script {
 // send sends the scripts by their hash, in one round trip.
 func (r *run) send(ctx context.Context) {
 	for _, sc := range r.scripts {
-		args := sc.forEval(r.batch, r.backend.config)
+		args := sc.forEval(r.batch, r.backend)
 		args[0] = "evalsha"
 		args[1] = decideHash()
 		sc.command = unretried{redis.NewStringCmd(ctx, args...)}

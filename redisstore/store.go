@@ -111,7 +111,7 @@ func (s *Store) Decide(ctx context.Context, call *driver.Call) error {
 		return nil
 	}
 	for i := range call.Entries {
-		if call.Entries[i].Meter.Params().Period == 0 {
+		if m := call.Entries[i].Meter; m == nil || (m.Params().Period == 0 && !m.HoldsPlaces()) {
 			return errors.New("redisstore: an entry has no meter; make one with weir.Limit.Meter")
 		}
 	}

@@ -28,6 +28,15 @@ type Backend interface {
 
 	// Withdraw takes a node out of the count.
 	Withdraw(ctx context.Context, node string) error
+
+	// Renew has a node's lease on its places last for [driver.LeaseTime], with the holder's epoch
+	// as its floor. It reports whether the node had no lease. With believesRoster, the places of
+	// the nodes that have none now may be given to others.
+	Renew(ctx context.Context, node Holder, believesRoster bool) (isNew bool, err error)
+
+	// Watch calls onListening, and from then on onFreed for each state in which places are
+	// freed after a holder that waits was refused. It returns when it fails, or ctx ends.
+	Watch(ctx context.Context, onListening func(), onFreed func(StateID)) error
 }
 
 // NodeCount is the answer to an announcement.
@@ -76,7 +85,8 @@ const (
 // A request is applied as a [driver.Call] is, at one instant. Before that, each state
 // must have at least its entry's Least in use, or the request is [Behind]. Where that is
 // 1 for a log, it stands for the newest entry that is Known, which must still be there.
-// Then each entry that [Entry.Amends] is applied, ahead of every check.
+// Then each entry that [Entry.Amends] is applied, ahead of every check, and so is each
+// release and renewal.
 type Entry struct {
 	State   StateID
 	Meter   *driver.Meter
@@ -84,6 +94,7 @@ type Entry struct {
 	Group   int
 	Cost    int64
 	Earlier driver.Receipt
+	Places  *Places // nil unless the limit is an in-flight one
 
 	Known   algorithm.Usage // what the store last told this node
 	Least   int64           // what must count of that until the batch's deadline
@@ -95,7 +106,7 @@ type Entry struct {
 	// date, so a bucket keeps its rate, as it does under a report, a restore or an ensure.
 	Observes bool
 
-	// The results describe the state after the entry.
+	// The results describe the state after the entry. Of places, Usage.Current is the holder's count.
 	Verdict driver.Verdict
 	Usage   algorithm.Usage
 	Lost    bool

@@ -8,7 +8,7 @@ import (
 // This file has what the background goroutines share.
 
 // signal wakes whoever waits on a channel that has room for one.
-func signal(c chan struct{}) {
+func signal(c chan<- struct{}) {
 	select {
 	case c <- struct{}{}:
 	default:

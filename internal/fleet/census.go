@@ -96,6 +96,9 @@ func (f *Fleet) heartbeat(ctx context.Context) error {
 	if err != nil || afterGap || forgotten {
 		c.doubtUntil = now.Add(lifetime)
 	}
+	if err != nil || forgotten {
+		f.lease.noteTrouble()
+	}
 	if err != nil {
 		return err
 	}
@@ -103,7 +106,7 @@ func (f *Fleet) heartbeat(ctx context.Context) error {
 		c.nodes.Store(int64(count.Nodes))
 	}
 	c.reached.Store(true)
-	return nil
+	return f.renewLease(ctx, now.After(c.doubtUntil))
 }
 
 func (f *Fleet) announce(ctx context.Context) (NodeCount, error) {

@@ -57,11 +57,14 @@ func (c *checker) orderSweep(from, now int64) {
 func (f *Fleet) failed() {
 	now := f.clock.now()
 	f.checker.orderSweep(now-replicaLag, now)
+	f.lease.noteTrouble()
+	f.lease.doubt()
 }
 
 // recovered has the background work that waits for a server go on at once.
 func (f *Fleet) recovered() {
 	signal(f.reporter.recovered)
+	signal(f.lease.outdated)
 	signal(f.checker.wake)
 }
 

@@ -28,7 +28,8 @@ type claim struct {
 	// These are as of the submission.
 	replies uint32
 	known   algorithm.Usage
-	report  *report // nil unless the claim carries one
+	report  *report     // nil unless the claim carries one
+	places  *placeClaim // nil unless its limit is an in-flight one
 
 	admittedAt int64 // when the outage policy applied the entry, or 0
 }
@@ -67,8 +68,10 @@ func (c *claim) release(i int) {
 	case Ran:
 		answer := r.answer(i)
 		c.entry.Verdict = answer.Verdict
-		callerHasLeft := r.batch.overdue && !r.isRefresh
-		v.update(answer, c.replies, callerHasLeft)
+		if c.places == nil {
+			callerHasLeft := r.batch.overdue && !r.isRefresh
+			v.update(answer, c.replies, callerHasLeft)
+		}
 	case Behind:
 		v.contestedUntil = r.Time + contestedFor
 	}
@@ -77,7 +80,7 @@ func (c *claim) release(i int) {
 		v.ledger.dropCarrier(c)
 		c.report = nil
 	}
-	if v.ledger != nil {
+	if v.ledger != nil && v.ledger.places == nil { // resolvePlaces sees to the others
 		r.fleet.ledgerChanged(v)
 	}
 }

@@ -19,6 +19,10 @@ func (r *Request) buildEntries() {
 	var restored []*view
 	for i := range r.claims {
 		c := &r.claims[i]
+		if c.entry.Meter.HoldsPlaces() {
+			r.claimPlaces(c)
+			continue
+		}
 		c.noteFigure()
 		if !r.carriesAmendments() || slices.Contains(restored, c.view) {
 			continue
@@ -47,6 +51,9 @@ func (r *Request) addCallEntry(c *claim, isRestored bool) {
 	e.Earlier = c.entry.Earlier
 	e.WasReported = r.fleet.mayHaveReported(e.Earlier)
 	e.Observes = r.isRefresh
+	if c.places != nil {
+		c.describePlaces(e)
+	}
 	if e.Op != driver.OpReset && !isRestored {
 		e.Known = c.known
 	}

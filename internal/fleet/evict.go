@@ -69,7 +69,7 @@ func (s *shard) evict(now int64) {
 	held := s.bytesByLimit(now)
 	threshold := fairshare.Threshold(slices.Collect(maps.Values(held)))
 	for v := range s.byID.all {
-		if v.requests > 0 {
+		if v.requests > 0 || v.holding().isInUse() {
 			continue
 		}
 		w := v.worth(now)

@@ -64,6 +64,8 @@ type Fleet struct {
 	reporter reporter
 	checker  checker
 	bans     sharedBans
+	lease    lease
+	waiters  waiters
 
 	alive   context.Context // ends at Close
 	stop    context.CancelFunc
@@ -81,6 +83,8 @@ func Start(ctx context.Context, backend Backend, config Config) (*Fleet, error) 
 	f.reporter.init()
 	f.checker.init()
 	f.bans.init(config.BanFeed, &f.clock)
+	f.lease.init()
+	f.waiters.init()
 	if config.State != nil && config.State.Size() > 0 {
 		if err := f.load(config.State); err != nil {
 			return nil, err
@@ -93,6 +97,8 @@ func Start(ctx context.Context, backend Backend, config Config) (*Fleet, error) 
 	f.running.Go(func() { f.keepSendingHeartbeats(f.alive, firstContact) })
 	f.running.Go(func() { f.keepReporting(f.alive) })
 	f.running.Go(func() { f.keepChecking(f.alive) })
+	f.running.Go(func() { f.keepDeclaring(f.alive) })
+	f.running.Go(func() { f.keepWatching(f.alive) })
 	f.running.Go(func() { f.keepMaintaining(f.alive) })
 
 	var err error

@@ -45,6 +45,9 @@ func (s *fakeServer) SpansKeys() bool                        { return true }
 func (s *fakeServer) Withdraw(context.Context, string) error { return nil }
 func (s *fakeServer) String() string                         { return "fake" }
 
+func (s *fakeServer) Renew(context.Context, Holder, bool) (bool, error)  { return false, nil }
+func (s *fakeServer) Watch(context.Context, func(), func(StateID)) error { return errDown }
+
 // exchange runs work half way through a round trip.
 func (s *fakeServer) exchange(beginWrite, work func()) {
 	s.mu.Lock()
@@ -444,7 +447,7 @@ func TestAViewMayBeEvictedBetweenTwoAttempts(t *testing.T) {
 		server.skew = time.Hour // the first attempt is late
 		server.mu.Unlock()
 		meter, _ := weir.FixedWindow(5, time.Hour).Meter("a")
-		r := f.open([]driver.Entry{{Meter: meter, Key: "k", Cost: 1}}, false)
+		r := f.open([]driver.Entry{{Meter: meter, Key: "k", Cost: 1}}, driver.Lease{}, false)
 		<-r.batch.released
 		s := r.shards[0]
 		s.Lock()

@@ -13,9 +13,9 @@ import (
 const repeatRefusalFor = int64(time.Second)
 
 // slack is the cost that a node may hold unreported for one key while the store is
-// well. A queue has none: its delays come from the shared state.
+// well. A queue has none, because its delays come from the shared state, and nor have places.
 func (f *Fleet) slack(p *algorithm.Params) int64 {
-	if !f.config.Hybrid || p.Queue {
+	if !f.config.Hybrid || p.Queue || p.Kind == algorithm.KindPlaces {
 		return 0
 	}
 	return max(min(p.Count, p.Capacity), 0) / 50

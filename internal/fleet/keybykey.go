@@ -20,28 +20,21 @@ func spansKeys(call *driver.Call) bool {
 // and then charges every key, so a plain refusal charges nothing. If a rival has taken
 // the room in between, it gives back what it has charged.
 func (f *Fleet) askKeyByKey(ctx context.Context, call *driver.Call) error {
-	peeks := slices.Clone(call.Entries)
-	every := make([]int, len(peeks))
-	for i := range peeks {
-		peeks[i].Op = driver.OpPeek
-		every[i] = i
+	if !amendsLease(call.Entries[0].Op) {
+		if err := f.checkKeyByKey(ctx, call); err != nil {
+			return f.giveUp(call, make([]*claim, len(call.Entries)), err)
+		}
 	}
-	checked, err := f.askInParts(ctx, peeks, every)
-	if err != nil {
-		return f.giveUp(call, make([]*claim, len(call.Entries)), err)
-	}
-	checked.copyTo(call)
-	checked.recycle()
 
 	var writes []int
 	i := 0
 	for e, passes := range call.Passes {
-		if e.Op == driver.OpReset || movesCost(e, passes) {
+		if e.Op == driver.OpReset || amendsLease(e.Op) || movesCost(e, passes) {
 			writes = append(writes, i)
 		}
 		i++
 	}
-	written, err := f.askInParts(ctx, call.Entries, writes)
+	written, err := f.askInParts(ctx, call.Entries, call.Lease, writes)
 	if err != nil {
 		return f.giveUp(call, written.claimList(len(call.Entries)), err)
 	}
@@ -51,6 +44,23 @@ func (f *Fleet) askKeyByKey(ctx context.Context, call *driver.Call) error {
 		return nil
 	}
 	written.recycle()
+	return nil
+}
+
+// checkKeyByKey gives each entry the verdict of a peek.
+func (f *Fleet) checkKeyByKey(ctx context.Context, call *driver.Call) error {
+	peeks := slices.Clone(call.Entries)
+	every := make([]int, len(peeks))
+	for i := range peeks {
+		peeks[i].Op = driver.OpPeek
+		every[i] = i
+	}
+	checked, err := f.askInParts(ctx, peeks, call.Lease, every)
+	if err != nil {
+		return err
+	}
+	checked.copyTo(call)
+	checked.recycle()
 	return nil
 }
 
@@ -67,7 +77,7 @@ type part struct {
 type parts []part
 
 // askInParts sends the chosen entries, in one request for each key, all at once.
-func (f *Fleet) askInParts(ctx context.Context, entries []driver.Entry, chosen []int) (parts, error) {
+func (f *Fleet) askInParts(ctx context.Context, entries []driver.Entry, lease driver.Lease, chosen []int) (parts, error) {
 	var all parts
 	partOf := map[string]int{}
 	for _, i := range chosen {
@@ -85,7 +95,7 @@ func (f *Fleet) askInParts(ctx context.Context, entries []driver.Entry, chosen [
 		for _, i := range all[n].indexes {
 			own = append(own, entries[i])
 		}
-		all[n].request = f.open(own, false)
+		all[n].request = f.open(own, lease, false)
 	}
 
 	var failure error

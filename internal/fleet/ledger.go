@@ -37,8 +37,9 @@ type ledger struct {
 	// A claim carries cost in its report, or as its own entry if the policy has admitted
 	// that. It is listed once for each.
 	carriers []*claim
-	share    *share // nil unless an outage has spent from the view's figure
-	listed   bool   // among its shard's views that are due
+	share    *share   // nil unless an outage has spent from the view's figure
+	places   *holding // for an in-flight limit, which uses none of the above
+	listed   bool     // among its shard's views that are due
 }
 
 // refund is one that could not be made when it was asked for.
@@ -59,17 +60,23 @@ func (l *ledger) isEmpty() bool {
 	if l == nil {
 		return true
 	}
-	return !l.hasUnsent() && len(l.carriers) == 0 && l.share == nil
+	return !l.hasUnsent() && len(l.carriers) == 0 && l.share == nil && !l.places.matters()
 }
 
 // hasUnsent reports whether there is anything to send. A nil ledger has nothing.
 func (l *ledger) hasUnsent() bool {
-	return l != nil && len(l.runs)+len(l.refunds)+len(l.uncertain) > 0
+	if l == nil {
+		return false
+	}
+	return len(l.runs)+len(l.refunds)+len(l.uncertain) > 0 || l.places.hasUnsent()
 }
 
 // dropExpired forgets what no longer counts.
 func (l *ledger) dropExpired(p *algorithm.Params, now int64) {
 	l.dropExpiredRuns(p, now)
+	if l.places != nil {
+		l.places.dropExpired(now)
+	}
 	if l.share != nil && l.share.usage(p, now).Used == 0 {
 		l.share = nil
 	}

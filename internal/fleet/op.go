@@ -32,8 +32,8 @@ func (e *Entry) Raises() bool { return e.Op == OpRestore || e.Op == OpEnsure }
 func (e *Entry) HasResults() bool { return e.Op != OpReport && !e.Raises() }
 
 // Amends reports whether the entry is applied ahead of every check of its request. All
-// but takes, peeks and charges are.
-func (e *Entry) Amends() bool { return !e.Op.Checks() && !spends(e.Op) }
+// entries of rate limits are, but for takes, peeks and charges.
+func (e *Entry) Amends() bool { return !e.Op.Checks() && !spends(e.Op) && e.Places == nil }
 
 // UsesHistory reports whether the entry reads or changes what the store remembers of its
 // state's refunds, resets and losses.
@@ -41,6 +41,9 @@ func (e *Entry) UsesHistory() bool { return e.Op.GivesBack() || e.Raises() }
 
 // spends reports whether an operation records its cost if its group passes.
 func spends(op driver.Op) bool { return op.Records(true) }
+
+// amendsLease reports whether an operation is on places that have been taken.
+func amendsLease(op driver.Op) bool { return op == driver.OpRelease || op == driver.OpRenew }
 
 // movesCost reports whether an entry records or gives back some cost, given whether its
 // group passes.

@@ -65,6 +65,9 @@ func (f *Fleet) decideByPolicy(call *driver.Call, places []place, claims []*clai
 	call.Time = p.now
 	call.Run(func(i int, action driver.Action) driver.Verdict {
 		e := &call.Entries[i]
+		if e.Meter.HoldsPlaces() {
+			return p.actOnPlaces(views[i], e, action, call.Lease)
+		}
 		switch action {
 		case driver.Check:
 			return p.check(views[i], e)

@@ -12,6 +12,9 @@ func (r *Request) resolve(outcome Outcome, err error) {
 	for i := range r.claims {
 		r.claims[i].release(i)
 	}
+	if r.hasPlaces {
+		r.resolvePlaces()
+	}
 	if outcome == Ran {
 		r.noticeLosses()
 	}
@@ -52,6 +55,8 @@ func (r *Request) reconcile() {
 		switch {
 		case c.isAdmitted():
 			c.endAdmission(stored)
+		case stored && e.Op == driver.OpTake && e.Meter.HoldsPlaces():
+			c.undoPlaces()
 		case stored && e.Op == driver.OpTake:
 			c.undoTake()
 		}

@@ -46,6 +46,7 @@ type Request struct {
 	claims    []claim     // one for each entry of the call
 	shards    shardSet
 	isRefresh bool
+	hasPlaces bool // some entry is of an in-flight limit
 	// callerSends says that the batch has no sender, as the caller's offer to send it was taken.
 	callerSends bool
 
@@ -88,8 +89,9 @@ func (f *Fleet) newRequest(entries []driver.Entry) *Request {
 
 // open starts a request for entries that one server can run together. With offersToSend,
 // the caller may have to send it from its own goroutine, which wait does.
-func (f *Fleet) open(entries []driver.Entry, offersToSend bool) *Request {
+func (f *Fleet) open(entries []driver.Entry, lease driver.Lease, offersToSend bool) *Request {
 	r := f.newRequest(entries)
+	r.call.Lease = lease
 	places := f.views.appendPlaces(make([]place, 0, 4), entries)
 	r.shards = r.shards.withPlaces(places)
 	r.shards.lock()
@@ -97,6 +99,10 @@ func (f *Fleet) open(entries []driver.Entry, offersToSend bool) *Request {
 	for i := range entries {
 		e := &r.call.Entries[i]
 		r.claims = append(r.claims, claim{request: r, entry: e, view: places[i].findOrAdd(e)})
+		r.hasPlaces = r.hasPlaces || e.Meter.HoldsPlaces()
+		if e.Op == driver.OpRelease {
+			r.letGo(&r.claims[i])
+		}
 	}
 	r.begin(offersToSend)
 	return r
@@ -108,6 +114,7 @@ func (f *Fleet) openRefresh(v *view) *Request {
 	defer v.shard.Unlock()
 	r := f.newRequest([]driver.Entry{{Meter: v.meter, Op: driver.OpPeek}})
 	r.isRefresh = true
+	r.hasPlaces = v.meter.HoldsPlaces()
 	r.shards = append(r.shards, v.shard)
 	r.claims = append(r.claims, claim{request: r, entry: &r.call.Entries[0], view: v})
 	r.begin(false)

@@ -109,7 +109,7 @@ func (s *shard) save(now int64, final bool) savedShard {
 	var saved savedShard
 	limits := map[*driver.Meter]int{}
 	for v := range s.byID.all {
-		if !v.matters(now) {
+		if !v.matters(now) || v.meter.HoldsPlaces() { // places end with the process
 			continue
 		}
 		limit, found := limits[v.meter]

@@ -9,6 +9,7 @@ func TestTheCapCountsWhatViewsTake(t *testing.T) {
 	const slots = 4 * 8
 	for kind, counted := range map[reflect.Type]uintptr{
 		reflect.TypeFor[view](): viewBytes - slots, reflect.TypeFor[ledger](): ledgerBytes, reflect.TypeFor[refund](): itemBytes, reflect.TypeFor[share](): shareBytes,
+		reflect.TypeFor[holding](): holdingBytes,
 	} {
 		if kind.Size() > counted {
 			t.Errorf("a %v takes %d bytes, and counts for %d", kind, kind.Size(), counted)

@@ -16,10 +16,11 @@ const (
 
 	// The heap that a view takes, with its slots in an index that has just grown, and what
 	// a ledger, each of its items and a share add to that.
-	viewBytes   = 176 + 32
-	ledgerBytes = 176
-	itemBytes   = 40
-	shareBytes  = 176
+	viewBytes    = 176 + 32
+	ledgerBytes  = 176
+	itemBytes    = 40
+	shareBytes   = 176
+	holdingBytes = 96
 )
 
 // views holds every view, in shards with a lock each. Like the memory store, it keeps
@@ -162,6 +163,12 @@ func (v *view) size() int64 {
 	l := v.ledger
 	if l == nil {
 		return viewBytes
+	}
+	if l.places.isInUse() {
+		return 1 // It stands for running work and cannot be evicted, so it must not fill the shard.
+	}
+	if l.places != nil {
+		return viewBytes + ledgerBytes + holdingBytes
 	}
 	size := viewBytes + ledgerBytes + itemBytes*int64(cap(l.runs)+cap(l.uncertain)+cap(l.refunds))
 	if l.share != nil {

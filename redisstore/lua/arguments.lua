@@ -4,7 +4,8 @@
 --   ARGV[1]  the number of keys that are read whole, the deadline, then the limits
 --   ARGV[2]  a spare byte, then the entries of all requests, in order
 --   ARGV[3]  five numbers for each amendment, in order; amend.lua names them
---   ARGV[4]  the time, in tests
+--   ARGV[4]  the roster of living nodes, if there are places; see leases.lua
+--   ARGV[5]  the time, in tests
 --
 -- The reply is the time, and then an answer for each entry. After the deadline, it is the
 -- time alone. reply.go reads it.
@@ -45,15 +46,15 @@ end
 local limits = { false }
 local limitCount = 0
 while position <= #header do
-  local kind, queue, count, period, capacity, grain, endCount
-  kind, queue, count, period, capacity, grain, endCount, position = read('<BBddddB', header, position)
-  local ends = false
-  if endCount > 0 then
-    ends = { read('<' .. string.rep('d', endCount), header, position) }
-    position = table.remove(ends)
+  local kind, queue, count, period, capacity, grain, extraCount
+  kind, queue, count, period, capacity, grain, extraCount, position = read('<BBddddB', header, position)
+  local extras = false
+  if extraCount > 0 then
+    extras = { read('<' .. string.rep('d', extraCount), header, position) }
+    position = table.remove(extras)
   end
   limitCount = limitCount + 1
-  limits[limitCount] = kinds[kind + 1](count, period, capacity, grain, queue == 1, ends)
+  limits[limitCount] = kinds[kind + 1](count, period, capacity, grain, queue == 1, extras)
 end
 
 local PACKED_ENTRY_BYTES = 24

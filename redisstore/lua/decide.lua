@@ -46,7 +46,7 @@ local function takeAll(first, last)
       local k = entries[e + ENTRY_KEY]
       states[k] = undo[i + 1]
       expiries[k] = undo[i + 2]
-      step(e, PEEK, entries[e + ENTRY_COST], 0)
+      step(e, PEEK, entries[e + ENTRY_COST], entries[e + ENTRY_LEAST])
     end
   end
 end
@@ -56,7 +56,7 @@ local first = FIRST_ENTRY
 while first <= lastEntry do
   local head = entries[first]
   local last = first
-  if head == TAKE or head == PEEK or head == FORCE then
+  if head == TAKE or head == PEEK or head == FORCE or head == RELEASE or head == RENEW then
     step(first, head, entries[first + ENTRY_COST], entries[first + ENTRY_LEAST])
   else
     -- These are the digits of the head that count the entries after the first.

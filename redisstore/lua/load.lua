@@ -33,6 +33,8 @@ for e = FIRST_ENTRY, lastEntry, WIDTH do
         states[k] = value
       elseif #value == limit.size + KEPT_BYTES + LONGER_BY and byte(value) == LONGER_FORMAT then
         states[k] = value
+      elseif limit.isState and limit.isState(value) then
+        states[k] = value
       end
     end
   end

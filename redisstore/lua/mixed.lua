@@ -12,7 +12,7 @@ local function newAmendments()
 end
 
 local function isStep(op)
-  return op == TAKE or op == PEEK or op == FORCE
+  return op == TAKE or op == PEEK or op == FORCE or op == RELEASE or op == RENEW
 end
 
 -- findObstacle returns FOREIGN or BEHIND if the request must change nothing.
@@ -36,11 +36,12 @@ local function findObstacle(first, last)
   return obstacle
 end
 
--- reject answers a request that has met an obstacle. Only the entries that are foreign say
--- so, which lets the node name their limiter.
+-- reject answers a request that has met an obstacle. Only the entries that met it say so,
+-- which lets the node name their limiter, or mend their state.
 local function reject(first, last, obstacle)
   for e = first, last, WIDTH do
-    if obstacle == BEHIND or states[entries[e + ENTRY_KEY]] == nil then
+    local isForeign = obstacle == FOREIGN and states[entries[e + ENTRY_KEY]] == nil
+    if isForeign or (obstacle == BEHIND and answers[e] == BEHIND) then
       answerCode(e, obstacle)
     else
       answerCode(e, 0)
@@ -92,7 +93,9 @@ local function decide(first, last)
   end
   for e = first, last, WIDTH do
     local op = entries[e] % OPS
-    if not isStep(op) then
+    if op == RELEASE or op == RENEW then
+      step(e, op, entries[e + ENTRY_COST], entries[e + ENTRY_LEAST])
+    elseif not isStep(op) then
       amend(e, op)
     end
   end

@@ -8,8 +8,8 @@ local pack = struct.pack
 local read = struct.unpack
 local byte = string.byte
 
--- These are the operations of packages driver and fleet. The first three are steps, and
--- also serve as the modes of a step. The others are amendments.
+-- These are the operations of packages driver and fleet. The first three are steps, and so
+-- are a release and a renewal. They also serve as the modes of a step. The others are amendments.
 local TAKE = 0
 local PEEK = 1
 local FORCE = 2
@@ -34,7 +34,7 @@ local LONGER_FORMAT = 2
 
 -- clock is the instant of every decision in this script. Only tests pass one in. Their clock
 -- does not keep pace with Redis's, so their keys are kept for a minute longer.
-local clock = tonumber(ARGV[4])
+local clock = tonumber(ARGV[5])
 local extraMillis = 60000
 if not clock then
   local time = call('TIME')

@@ -5,7 +5,9 @@ for k = 1, wholeKeys do
   if expiry then
     local state = states[k]
     local value = stored[k]
-    if value and expiry <= read('<d', value, #value - KEPT_BYTES + 1) then
+    if limitOf[k].isState then -- Its size varies, and so does the time for which it must be kept.
+      call('PSETEX', KEYS[k], digits((expiry - clock) / 1000 + extraMillis), state)
+    elseif value and expiry <= read('<d', value, #value - KEPT_BYTES + 1) then
       -- The key lives long enough, so its TTL and the time after the state can stay.
       if #state + KEPT_BYTES > #value then -- The state has grown over that time.
         state = state .. string.sub(value, -KEPT_BYTES)

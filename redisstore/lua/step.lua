@@ -22,15 +22,15 @@ local function step(e, mode, cost, least)
   end
   local limit = limits[entries[e + ENTRY_LIMIT]]
   local keepsRate = false
-  if cost == OBSERVE then
+  if cost == OBSERVE and mode == PEEK then
     keepsRate = true
     cost = 0
   end
-  if cost == 0 or limit.count == 0 then -- Neither records anything.
+  if cost == 0 or (limit.count == 0 and mode ~= RELEASE) then -- Neither records anything.
     mode = PEEK
   end
 
-  local changed, expiry, now, retry, remaining, refill, detail = limit.step(state, clock, cost, mode, least, keepsRate)
+  local changed, expiry, now, retry, remaining, refill, detail = limit.step(state, clock, cost, mode, least, keepsRate, k)
   if changed then
     states[k] = changed
     expiries[k] = expiry
