@@ -20,8 +20,10 @@ type directPlaces struct {
 }
 
 func (c *Claim) takesPlacesDirectly() bool {
-	isDirect := c.Limiter != nil && c.Limiter.directPlaces != nil
-	return isDirect && c.Mode == Enforce && 0 <= c.Cost && c.Cost <= driver.MaxCost
+	if c.Limiter == nil || c.Limiter.directPlaces == nil || c.Mode != Enforce {
+		return false
+	}
+	return 0 <= c.Cost && c.Cost <= driver.MaxCost && c.Limiter.bans.Find(c.Key) == nil
 }
 
 // take decides the claim into a zero d.
@@ -34,9 +36,7 @@ func (p *directPlaces) take(c *Claim, d *Decision) {
 
 	shard.Lock()
 	d.at = shard.Advance(now)
-	state := shard.Places(id)
-	v := state.Step(meter.Params(), d.at, c.Cost, algorithm.Take, algorithm.NoLease)
-	m.table.SetPlaces(shard, id, state, d.at)
+	v := m.table.Places(shard, id, d.at).Step(meter.Params(), d.at, c.Cost, algorithm.Take, algorithm.NoLease)
 	shard.Unlock()
 
 	d.detail = &meter.detail
@@ -52,10 +52,10 @@ func (p *directPlaces) take(c *Claim, d *Decision) {
 
 func (p *directPlaces) release() {
 	p.shard.Lock()
-	state := p.shard.Places(p.id)
-	state.Release(p.cost, algorithm.NoLease)
-	p.cost = 0
-	p.limiter.directPlaces.table.SetPlaces(p.shard, p.id, state, p.shard.Advance(0))
+	if p.cost > 0 {
+		p.shard.HeldPlaces(p.id).Release(p.cost, algorithm.NoLease)
+		p.cost = 0
+	}
 	p.shard.Unlock()
 	p.limiter.wakeWaiter(p.key)
 }
@@ -68,8 +68,5 @@ func (m *Memory) actOnPlaces(call *driver.Call, e *driver.Entry, action driver.A
 		lease = algorithm.NoLease
 		call.Keeps = true
 	}
-	state := at.shard.Places(at.id)
-	verdict := e.ActOnPlaces(&state, action, lease, now)
-	m.table.SetPlaces(at.shard, at.id, state, now)
-	return verdict
+	return e.ActOnPlaces(m.table.Places(at.shard, at.id, now), action, lease, now)
 }

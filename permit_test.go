@@ -224,3 +224,19 @@ func TestAPermitRenewsALeaseThatItsStoreDoesNotKeep(t *testing.T) {
 		wantLeft(t, streams, "key", 1)
 	})
 }
+
+func TestABannedKeyGetsNoPlace(t *testing.T) {
+	streams := limiterOn(t, weir.NewMemory(), "streams", weir.InFlight(1))
+	if err := streams.Ban(t.Context(), "key", time.Hour); err != nil {
+		t.Fatal(err)
+	}
+	permit, err := weir.Acquire(t.Context(), streams.Claim("key", 1))
+	if err != nil || !permit.Banned() {
+		t.Fatalf("got %+v and %v", permit.Decision, err)
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	if _, err := weir.AcquireWait(ctx, streams.Claim("key", 1)); !errors.Is(err, weir.ErrDeadline) {
+		t.Fatalf("got %v", err)
+	}
+}

@@ -257,7 +257,9 @@ func (w *wait) sleepAfter(ctx context.Context, d Decision) error {
 }
 
 // lacksPlaces reports whether an in-flight limit refused, so that RetryAfter is a guess.
-func (d *Decision) lacksPlaces() bool { return !d.Allowed && d.detail.deciding.HoldsPlaces() }
+func (d *Decision) lacksPlaces() bool {
+	return !d.Allowed && !d.Banned() && d.detail.deciding.HoldsPlaces()
+}
 
 // standBehind waits while an earlier waiter stands in the line of a claim, or in the joint line.
 func (w *wait) standBehind(ctx context.Context, claim int, isNew bool) error {

@@ -2,78 +2,52 @@ package table
 
 import "github.com/weir-go/weir/internal/engine/algorithm"
 
-// placesByID holds a shard's states of in-flight limits, for as long as they have a place in
-// use. They stand for work that is running, so they are never evicted or saved, and do not
-// count towards the cap.
-//
-// Most shards have one such state or none, and that one needs no map.
-type placesByID struct {
-	firstID ID
-	first   algorithm.Places
-	others  map[ID]algorithm.Places // nil while empty, because a map never shrinks
+// placesByID holds a shard's states of in-flight limits. They stand for work that is running, so
+// they are never evicted or saved, and do not count towards the cap. A state with no place in use
+// is dropped when its slot is needed, or in a sweep.
+type placesByID struct{ hashTable[algorithm.Places] }
+
+// Places returns the state of id under an in-flight limit. The pointer is good until the next
+// call. The shard must be locked.
+func (t *Table) Places(s *Shard, id ID, now int64) *algorithm.Places {
+	state := s.places.find(id)
+	if state != nil {
+		return state
+	}
+	if s.places.count >= s.places.capacity() {
+		t.makeRoomForPlaces(&s.places, now)
+	}
+	return s.places.insert(id)
 }
 
-// Places returns the state of id. Whoever changes it must pass it to [Table.SetPlaces]. The
-// shard must be locked throughout.
-func (s *Shard) Places(id ID) algorithm.Places {
-	if s.places.firstID == id {
-		return s.places.first
-	}
-	if s.places.others == nil {
-		return algorithm.Places{}
-	}
-	return s.places.others[id]
-}
+// HeldPlaces is [Table.Places] for a state that has a place in use.
+func (s *Shard) HeldPlaces(id ID) *algorithm.Places { return s.places.find(id) }
 
-// SetPlaces replaces the state of id.
-func (t *Table) SetPlaces(s *Shard, id ID, state algorithm.Places, now int64) {
-	s.places.set(id, state)
-	if expiry := state.Expiry(); expiry != 0 {
-		t.sweepBy(expiry, now)
-	}
-}
-
-func (p *placesByID) set(id ID, state algorithm.Places) {
-	if p.firstID == id {
-		p.first = state
-		return
-	}
-	if p.others != nil {
-		p.remove(id)
-	}
-	switch {
-	case state.Used() == 0:
-	case p.first.Used() == 0:
-		p.firstID = id
-		p.first = state
-	case p.others == nil:
-		p.others = map[ID]algorithm.Places{id: state}
-	default:
-		p.others[id] = state
+// makeRoomForPlaces leaves at least half of the slots free, so that it takes a constant time for each key.
+func (t *Table) makeRoomForPlaces(p *placesByID, now int64) {
+	p.dropUnused(now)
+	if p.count >= p.capacity()/2 {
+		p.resize(groupsFor(3 * p.count))
+		t.sweepBy(now+sweepLatest, now)
 	}
 }
 
-func (p *placesByID) remove(id ID) {
-	delete(p.others, id)
-	if len(p.others) == 0 {
-		p.others = nil
-	}
+func (p *placesByID) dropUnused(now int64) {
+	p.purge(func(s *slot[algorithm.Places]) bool {
+		s.state.Expire(now)
+		return s.state.Used() == 0
+	})
 }
 
-// sweep frees the places of leases that have lapsed, and returns when to sweep again.
+// sweep gives back the memory of places that are no longer held, and returns when to sweep again.
 func (p *placesByID) sweep(now int64) (due int64) {
-	p.first.Expire(now)
-	latest := p.first.Expiry()
-	for id, state := range p.others {
-		state.Expire(now)
-		p.others[id] = state
-		if state.Used() == 0 {
-			p.remove(id)
-		}
-		latest = max(latest, state.Expiry())
-	}
-	if latest == 0 {
+	p.dropUnused(now)
+	if p.count == 0 {
+		p.resize(0)
 		return noSweep
 	}
-	return latest
+	if p.count < p.capacity()/8 {
+		p.resize(groupsFor(3 * p.count))
+	}
+	return now + sweepLatest
 }

@@ -6,7 +6,7 @@
 // hash table from [ID] to state.
 //
 //	kinds.go                      a decision, and all else that differs between the kinds
-//	slots.go, control.go          the hash table
+//	hashtable.go, control.go      the hash table, to which slots.go adds expiry
 //	resize.go                     when a part grows and shrinks
 //	forget.go, sweep.go           removing keys, and when expired ones are looked for
 //	evict.go, census.go, rank.go  which keys go at the cap
