@@ -30,10 +30,12 @@ type auditFlags struct {
 	cost  string
 
 	// These say how to read the logs.
-	format     string
-	fields     []string
-	timeFormat string
-	maxMemory  byteSize
+	format       string
+	fields       []string
+	timeFormat   string
+	timeMarks    string
+	durationUnit string
+	maxMemory    byteSize
 
 	// These say what to answer, and how.
 	suggest       bool
@@ -68,6 +70,8 @@ func auditCommand() *cobra.Command {
 	flags.StringVar(&f.format, "format", "", "force a format: "+strings.Join(accesslog.Formats(), ", ")+", or an nginx log_format")
 	flags.StringArrayVar(&f.fields, "field", nil, "name a column, such as time=started or client=addr")
 	flags.StringVar(&f.timeFormat, "time-format", "", "for bare numbers s, ms, us or ns; for dates like 01/02/2026 dmy or mdy")
+	flags.StringVar(&f.timeMarks, "time-marks", "", "whether a line's time is the start or the end of its request (default by the format)")
+	flags.StringVar(&f.durationUnit, "duration-unit", "", "the unit of the log's durations: s, ms, us or ns (default by the format and the column's name)")
 	flags.Var(&f.maxMemory, "max-memory", "past this, events are sorted in a temporary file")
 	cmd.MarkFlagsMutuallyExclusive("json", "decisions")
 	cmd.MarkFlagsMutuallyExclusive("suggest", "decisions")
@@ -221,16 +225,24 @@ func (f *auditFlags) loadRules() (*rules.Set, error) {
 	}
 	part, err := rules.ParseKeyPart(f.key)
 	if err != nil || part.From == rules.FromPath {
-		return nil, fmt.Errorf("unknown --key %q; use ip, none, field:NAME, user, header:NAME, query:NAME or cookie:NAME", f.key)
+		return nil, fmt.Errorf("unknown --key %q; use ip, none, field:NAME, user, header:NAME, query:NAME, cookie:NAME, form:NAME or json:PATH", f.key)
 	}
 	return f.rules.load(weir.NewMemory(), rules.DefaultKey(part))
 }
 
 func (f *auditFlags) logOptions() (accesslog.Options, error) {
 	options := accesslog.Options{
-		Format:     f.format,
-		TimeFormat: accesslog.TimeFormat(f.timeFormat),
-		Columns:    map[accesslog.Role]string{},
+		Format:       f.format,
+		TimeFormat:   accesslog.TimeFormat(f.timeFormat),
+		Columns:      map[accesslog.Role]string{},
+		DurationUnit: accesslog.DurationUnits[f.durationUnit],
+		TimeMarks:    accesslog.Moment(f.timeMarks),
+	}
+	if f.durationUnit != "" && options.DurationUnit == 0 {
+		return options, fmt.Errorf("unknown --duration-unit %q; use s, ms, us or ns", f.durationUnit)
+	}
+	if !slices.Contains([]accesslog.Moment{"", accesslog.AtStart, accesslog.AtEnd}, options.TimeMarks) {
+		return options, fmt.Errorf("unknown --time-marks %q; use start or end", f.timeMarks)
 	}
 	if f.timeFormat != "" && !slices.Contains(accesslog.TimeFormats, options.TimeFormat) {
 		return options, fmt.Errorf("unknown --time-format %q; use one of %v", f.timeFormat, accesslog.TimeFormats)

@@ -4,7 +4,7 @@ package accesslog
 var albFormat = format{
 	name:    "alb",
 	aliases: []string{"elb"},
-	layout:  fixedColumns{names: albColumns, newSplitter: always(splitALB)}.layout,
+	layout:  fixedColumns{names: albColumns, optional: []int{albEnd, albDurations}, newSplitter: always(splitALB)}.layout,
 }
 
 const (
@@ -17,18 +17,22 @@ const (
 	albPath
 	albHost
 	albAgent
+	albEnd
+	albDurations
 )
 
 var albColumns = []string{
-	albTime:     "time",
-	albClient:   "client",
-	albStatus:   "status",
-	albReceived: "received_bytes",
-	albSent:     "sent_bytes",
-	albMethod:   "method",
-	albPath:     "path",
-	albHost:     "host",
-	albAgent:    "user_agent",
+	albTime:      "time",
+	albClient:    "client",
+	albStatus:    "status",
+	albReceived:  "received_bytes",
+	albSent:      "sent_bytes",
+	albMethod:    "method",
+	albPath:      "path",
+	albHost:      "host",
+	albAgent:     "user_agent",
+	albEnd:       "end_time",
+	albDurations: "duration_s",
 }
 
 // splitALB reads
@@ -36,7 +40,8 @@ var albColumns = []string{
 //	type time balancer client target 3×duration status status received sent "request" "agent" … arrival …
 //
 // The second field is when the response left. The 22nd is when the request came, so it is used
-// where there is one. A classic balancer writes neither that nor the type.
+// where there is one. A classic balancer writes neither that nor the type. Its second field is when
+// the request came, and its durations add up to the whole.
 func splitALB(line []byte, columns [][]byte) Skip {
 	words := scanner{line}
 	if len(line) > 0 && !isDigit(line[0]) {
@@ -45,7 +50,10 @@ func splitALB(line []byte, columns [][]byte) Skip {
 	columns[albTime] = words.next()
 	words.skip(1) // the balancer
 	columns[albClient] = withoutPort(words.next())
-	words.skip(4) // the target and the durations
+	words.skip(1) // the target
+	durations := words.rest
+	words.skip(3)
+	columns[albDurations] = durations[:len(durations)-len(words.rest)]
 	columns[albStatus] = words.next()
 	words.skip(1) // the target's status
 	columns[albReceived] = words.next()
@@ -59,7 +67,10 @@ func splitALB(line []byte, columns [][]byte) Skip {
 	columns[albAgent] = words.next()
 	words.skip(7)
 	arrival := words.next()
+	columns[albEnd] = nil
 	if len(arrival) > 1 && arrival[len(arrival)-1] == 'Z' {
+		columns[albEnd] = columns[albTime]
+		columns[albDurations] = nil
 		columns[albTime] = arrival
 	}
 	return notSkipped

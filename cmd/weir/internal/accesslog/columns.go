@@ -28,8 +28,8 @@ func (l *layout) column(f Field, options Options) int {
 		return l.columnNamed(f.Name)
 	case options.Columns[f.Role] != "":
 		return l.columnNamed(options.Columns[f.Role])
-	case f.Role == Header:
-		return l.headerColumn(f.Name)
+	case f.Role == Header, f.Role == ResponseHeader:
+		return l.headerColumn(f)
 	}
 	return l.firstOf(usualNames[f.Role]...)
 }
@@ -46,10 +46,10 @@ func (l *layout) columnNamed(name string) int {
 	return l.firstOf(fold(name))
 }
 
-func (l *layout) headerColumn(header string) int {
+func (l *layout) headerColumn(header Field) int {
 	var names []string
-	for _, prefix := range headerPrefixes {
-		names = append(names, prefix+fold(header))
+	for _, prefix := range headerPrefixes[header.Role] {
+		names = append(names, prefix+fold(header.Name))
 	}
 	return l.firstOf(names...)
 }

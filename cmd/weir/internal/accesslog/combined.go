@@ -11,7 +11,7 @@ var combinedFormat = format{
 	aliases: []string{"common", "vhost", "apache", "nginx", "ingress-nginx", "traefik"},
 	layout: fixedColumns{
 		names:       combinedColumns,
-		optional:    []int{combinedHost, combinedReferer, combinedAgent, combinedForwarded},
+		optional:    []int{combinedHost, combinedReferer, combinedAgent, combinedForwarded, combinedNginxDuration, combinedTraefikDuration, combinedApacheDuration},
 		newSplitter: newCombinedSplitter,
 	}.layout,
 }
@@ -28,6 +28,9 @@ const (
 	combinedReferer
 	combinedAgent
 	combinedForwarded
+	combinedNginxDuration
+	combinedTraefikDuration
+	combinedApacheDuration
 )
 
 var combinedColumns = []string{
@@ -42,16 +45,21 @@ var combinedColumns = []string{
 	combinedReferer:   "referer",
 	combinedAgent:     "user_agent",
 	combinedForwarded: "x_forwarded_for",
+
+	combinedNginxDuration:   "request_time",
+	combinedTraefikDuration: "duration_ms",
+	combinedApacheDuration:  "duration_us",
 }
 
 // newCombinedSplitter returns a splitter that reads
 //
-//	vhost client ident user [time] "method path protocol" status bytes "referer" "agent" "forwarded-for"
+//	vhost client ident user [time] "method path protocol" status bytes "referer" "agent" "forwarded-for" … duration …
 //
 // The vhost is optional, and the client may be a list. A line that stops anywhere after its request
 // has begun still counts, because there was a request.
 func newCombinedSplitter(needed []bool) splitter {
 	needsRest := slices.Contains(needed[combinedMethod:], true)
+	needsDuration := slices.Contains(needed[combinedNginxDuration:], true)
 	return func(line []byte, columns [][]byte) Skip {
 		before, time, rest, ok := cutBracketedTime(line)
 		if !ok {
@@ -72,15 +80,53 @@ func newCombinedSplitter(needed []bool) splitter {
 
 		words := scanner{rest}
 		columns[combinedMethod], columns[combinedPath] = splitRequest(words.next())
-		for column := combinedStatus; column <= combinedAgent; column++ {
-			columns[column] = words.next()
+		columns[combinedStatus] = words.next()
+		columns[combinedBytes] = words.next()
+		if needsDuration {
+			findCombinedDuration(words, columns)
 		}
+		columns[combinedReferer] = words.next()
+		columns[combinedAgent] = words.next()
 		if forwarded == nil && words.atQuote() {
 			forwarded = words.next()
 		}
 		columns[combinedForwarded] = forwarded
 		return notSkipped
 	}
+}
+
+// findCombinedDuration looks among the words after the size. Its form shows which server wrote it:
+// nginx writes 0.003, perhaps after a label, and Traefik 3ms. Apache's %D is a whole number, and is
+// taken only if it is the one unquoted word.
+func findCombinedDuration(words scanner, columns [][]byte) {
+	clear(columns[combinedNginxDuration:])
+	var last []byte
+	unquoted := 0
+	for len(words.rest) > 0 {
+		isQuoted := words.atQuote()
+		word := words.next()
+		seconds := bytes.TrimPrefix(bytes.TrimPrefix(word, []byte("rt=")), []byte("request_time="))
+		if isNginxSeconds(seconds) && !isQuoted {
+			columns[combinedNginxDuration] = seconds
+			return
+		}
+		if !isQuoted {
+			last = word
+			unquoted++
+		}
+	}
+	milliseconds, hasUnit := bytes.CutSuffix(last, []byte("ms"))
+	switch {
+	case hasUnit && isNumber(milliseconds):
+		columns[combinedTraefikDuration] = milliseconds
+	case unquoted == 1 && isNumber(last):
+		columns[combinedApacheDuration] = last
+	}
+}
+
+func isNginxSeconds(word []byte) bool {
+	whole, fraction, _ := bytes.Cut(word, []byte{'.'})
+	return len(fraction) == 3 && isNumber(whole) && isNumber(fraction)
 }
 
 // cutUser takes the ident and the user off the text before the time. The origin is what stands

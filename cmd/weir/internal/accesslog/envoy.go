@@ -18,6 +18,8 @@ const (
 	envoyAgent
 	envoyHost
 	envoyClient
+	envoySent
+	envoyDuration
 )
 
 var envoyColumns = []string{
@@ -29,6 +31,8 @@ var envoyColumns = []string{
 	envoyAgent:     "user_agent",
 	envoyHost:      "host",
 	envoyClient:    "client",
+	envoySent:      "bytes_sent",
+	envoyDuration:  "duration_ms",
 }
 
 // splitEnvoy reads
@@ -53,7 +57,7 @@ func splitEnvoy(line []byte, columns [][]byte) Skip {
 		return NoRequest // It is a TCP connection.
 	}
 	columns[envoyStatus] = words.next()
-	found := skipToForwardedFor(&words)
+	found := skipToForwardedFor(&words, columns)
 	if !found {
 		return Malformed
 	}
@@ -76,12 +80,15 @@ func isEnvoyMessage(line []byte) bool {
 	return bytes.Contains(line, []byte("][")) || bytes.IndexByte(line, '\t') > 0
 }
 
-// skipToForwardedFor passes over a varying number of words. The forwarded-for field is the first
-// quoted one that has two numbers, received and sent, four and three words before it.
-func skipToForwardedFor(words *scanner) (found bool) {
+// skipToForwardedFor passes over a varying number of words, and keeps the size and the duration.
+// The forwarded-for field is the first quoted one that has two numbers, received and sent, four
+// and three words before it.
+func skipToForwardedFor(words *scanner, columns [][]byte) (found bool) {
 	var received, sent, duration, upstreamTime []byte
 	for {
 		if words.atQuote() && isNumber(received) && isNumber(sent) {
+			columns[envoySent] = sent
+			columns[envoyDuration] = duration
 			return true
 		}
 		if len(words.rest) == 0 {

@@ -11,21 +11,26 @@ type Role string
 
 // The roles.
 const (
-	Time      Role = "time"
-	Date      Role = "date" // when it is kept apart from the time of day
-	Client    Role = "client"
-	Forwarded Role = "forwarded"
-	Method    Role = "method"
-	Path      Role = "path" // may carry a query, or be a whole URL
-	Query     Role = "query"
-	Host      Role = "host"
-	User      Role = "user"
-	Header    Role = "header" // with a Name
-	Named     Role = "field"  // any column, with a Name
+	Time           Role = "time"
+	Date           Role = "date" // when it is kept apart from the time of day
+	Client         Role = "client"
+	Forwarded      Role = "forwarded"
+	Method         Role = "method"
+	Path           Role = "path" // may carry a query, or be a whole URL
+	Query          Role = "query"
+	Host           Role = "host"
+	User           Role = "user"
+	Status         Role = "status"
+	Bytes          Role = "bytes" // of the response
+	Duration       Role = "duration"
+	End            Role = "end"             // the time at which a request ended, where Time is its start
+	Header         Role = "header"          // of the request, with a Name
+	ResponseHeader Role = "response header" // with a Name
+	Named          Role = "field"           // any column, with a Name
 )
 
 // Roles are those that Options.Columns can set.
-var Roles = []Role{Time, Date, Client, Forwarded, Method, Path, Query, Host, User}
+var Roles = []Role{Time, Date, Client, Forwarded, Method, Path, Query, Host, User, Status, Bytes, Duration, End}
 
 // Field is a value that the caller wants from each request.
 type Field struct {
@@ -55,10 +60,19 @@ var usualNames = map[Role][]string{
 	Query: strings.Fields(`csuriquery querystring query args urlquery`),
 	Host:  strings.Fields(`requesthost clientrequesthost xhostheader httphost authority host cshost vhost domainname servername domain httprequestrequesturl`),
 	User:  strings.Fields(`user remoteuser userid username clientusername csusername`),
+	Status: strings.Fields(`downstreamstatus edgeresponsestatus httprequeststatus status statuscode responsecode scstatus httpstatus
+		httpstatuscode responsestatus responsestatuscode httpresponsestatuscode resstatuscode elbstatuscode`),
+	Bytes: strings.Fields(`bodybytessent downstreamcontentsize edgeresponsebodybytes edgeresponsebytes httprequestresponsesize
+		bytessent sentbytes scbytes responsebytes responsesize httpresponsebodybytes bytes size`),
+	Duration: durationNames(),
+	End:      strings.Fields(`edgeendtimestamp endtime endedat finishedat completedat end`),
 }
 
 // headerPrefixes come before a header's name in the columns of various logs.
-var headerPrefixes = []string{"requestheaders", "http", "request", "cs", "headers", ""}
+var headerPrefixes = map[Role][]string{
+	Header:         {"requestheaders", "http", "request", "cs", "headers", ""},
+	ResponseHeader: {"respheaders", "responseheaders", "senthttp", "upstreamhttp", "senttrailer", "upstreamtrailer", "downstream", "origin", "response", "sc", ""},
+}
 
 // fold makes Client-IP, client_ip and clientIp one name.
 func fold(name string) string {

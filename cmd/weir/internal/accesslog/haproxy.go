@@ -10,7 +10,7 @@ var haproxyFormat = format{
 	name: "haproxy",
 	layout: fixedColumns{
 		names:       haproxyColumns,
-		optional:    []int{haproxyMethod, haproxyPath},
+		optional:    []int{haproxyStatus, haproxyMethod, haproxyPath},
 		newSplitter: newHAProxySplitter,
 	}.layout,
 }
@@ -19,6 +19,9 @@ const (
 	haproxyTime = iota
 	haproxyClient
 	haproxyFrontend
+	haproxyDuration
+	haproxyStatus
+	haproxyBytes
 	haproxyMethod
 	haproxyPath
 	haproxyFirstCapture
@@ -28,6 +31,9 @@ var haproxyColumns = []string{
 	haproxyTime:         "time",
 	haproxyClient:       "client",
 	haproxyFrontend:     "frontend",
+	haproxyDuration:     "duration_ms",
+	haproxyStatus:       "status",
+	haproxyBytes:        "bytes",
 	haproxyMethod:       "method",
 	haproxyPath:         "path",
 	haproxyFirstCapture: "capture1", "capture2", "capture3", "capture4",
@@ -35,8 +41,9 @@ var haproxyColumns = []string{
 
 // newHAProxySplitter returns a splitter that reads
 //
-//	syslog-prefix client [time] frontend backend/server timers … {request|captures} {response|captures} "request"
+//	syslog-prefix client [time] frontend backend/server timers status bytes … {request|captures} {response|captures} "request"
 func newHAProxySplitter(needed []bool) splitter {
+	needsOutcome := slices.Contains(needed[haproxyDuration:haproxyMethod], true)
 	needsRest := slices.Contains(needed[haproxyMethod:], true)
 	return func(line []byte, columns [][]byte) Skip {
 		before, time, rest, ok := cutHAProxyTime(line)
@@ -57,11 +64,26 @@ func newHAProxySplitter(needed []bool) splitter {
 		if bytes.Count(timers, []byte{'/'}) < 2 {
 			return NoRequest // A failed handshake, for one, has no timers.
 		}
+		if needsOutcome {
+			splitHAProxyOutcome(timers, words, columns)
+		}
 		if needsRest {
 			splitHAProxyRequest(words.rest, columns)
 		}
 		return notSkipped
 	}
+}
+
+// splitHAProxyOutcome reads the last timer, which is the total, and the words that follow. The TCP
+// format has three timers, and no status. A plus marks a figure that was logged before the end.
+func splitHAProxyOutcome(timers []byte, words scanner, columns [][]byte) {
+	total := timers[bytes.LastIndexByte(timers, '/')+1:]
+	columns[haproxyDuration] = bytes.TrimPrefix(total, []byte{'+'})
+	columns[haproxyStatus] = nil
+	if bytes.Count(timers, []byte{'/'}) > 2 {
+		columns[haproxyStatus] = words.next()
+	}
+	columns[haproxyBytes] = bytes.TrimPrefix(words.next(), []byte{'+'})
 }
 
 // cutHAProxyTime finds the first brackets that hold a time. Syslog's prefix may have others.

@@ -11,6 +11,7 @@ import (
 	"context"
 	"io"
 	"runtime"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 )
@@ -23,6 +24,10 @@ type Options struct {
 	Format     string          // a name from Formats, or an nginx log_format; empty to recognise it
 	TimeFormat TimeFormat      // settles times that could be read in two ways
 	Columns    map[Role]string // the columns that have unusual names
+
+	// These replace what [Log.Timing] would take from the format and the names of the columns.
+	DurationUnit time.Duration
+	TimeMarks    Moment
 }
 
 // Record is one request. Its slices are valid until the sink returns.
