@@ -14,6 +14,7 @@ import (
 // attributes presents the values of one record to the rules, as a request.
 type attributes struct {
 	fields        []accesslog.Field
+	inBody        map[string]accesslog.Field // as in fieldChoice
 	trustsProxies bool
 
 	// These describe the record at hand.
@@ -25,6 +26,7 @@ type attributes struct {
 func newAttributes(trustsProxies bool) *attributes {
 	a := &attributes{trustsProxies: trustsProxies}
 	a.request.Header = a
+	a.request.Body = a
 	a.request.Field = func(name string) string { return a.get(namedField(name)) }
 	return a
 }
@@ -110,6 +112,14 @@ func (a *attributes) absentPeer() string {
 	}
 	return rules.SharedKey
 }
+
+// Form implements rules.Body.
+func (a *attributes) Form(name string) (values []string, readable bool) {
+	return []string{a.get(a.inBody[name])}, true
+}
+
+// JSON implements rules.Body.
+func (a *attributes) JSON(path string) (values []string, readable bool) { return a.Form(path) }
 
 var preflightMethod = []string{http.MethodGet}
 

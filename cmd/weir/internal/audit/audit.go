@@ -7,6 +7,8 @@
 //  2. Partitioning sorts the events by time. Requests that share no key cannot affect each
 //     other, so they are divided into partitions, which are replayed on every core.
 //  3. Each answer that was asked for replays the partitions, and adds to the report.
+//
+// If a rule acts on how requests end, their outcomes are sorted beside the events (outcome.go).
 package audit
 
 import (
@@ -59,11 +61,12 @@ type Config struct {
 }
 
 // These are the shares of MaxMemory. They are not all in use at once: the caches serve only while
-// logs are read, and the stores only afterwards.
+// logs are read, and the stores and the running requests only afterwards.
 func (c *Config) registryBytes() int64 { return c.MaxMemory / 2 }
 func (c *Config) eventBytes() int64    { return c.MaxMemory / 6 }  // sorting takes as much again
 func (c *Config) cacheBytes() int64    { return c.MaxMemory / 12 } // for all readers together
 func (c *Config) storeBytes() int64    { return c.MaxMemory / 4 }  // for all replayers together
+func (c *Config) runningBytes() int64  { return c.MaxMemory / 8 }  // likewise
 
 func (c *Config) trustsProxies() bool { return len(c.Rules.TrustedProxies()) > 0 }
 
@@ -73,14 +76,20 @@ type audit struct {
 	registry *registry
 	report   *Report
 
+	outcomes    outcomePlan
+	hasPolicies bool // some rule has a count, a ban or a settle
+
 	// Reading sets these.
 	times             timeRange
-	hasClients        bool // some log names its clients
-	lacksClientHeader bool // proxies are trusted, but some log lacks the header that they write
+	loggedStep        int64      // the resolution of the times as they are written, before durations move them
+	gaps              [][]string // by rule: what it needs that a log lacks
+	hasClients        bool       // some log names its clients
+	lacksClientHeader bool       // proxies are trusted, but some log lacks the header that they write
 
 	// Partitioning sets these.
-	partitions     extsort.Partitions
-	partitionOfKey []extsort.PartitionID
+	partitions        extsort.Partitions
+	outcomePartitions []extsort.Partitions // by column
+	partitionOfKey    []extsort.PartitionID
 }
 
 // Run reads the logs and replays them in order of time, and ties in the order of the files.
@@ -94,13 +103,21 @@ func Run(ctx context.Context, config Config) (*Report, error) {
 		report:   &Report{},
 		times:    emptyTimeRange(),
 	}
-	sorter := extsort.New(config.eventBytes())
-	defer sorter.Close()
+	a.outcomes = a.planOutcomes()
+	a.hasPolicies = len(config.Rules.Policies()) > 0
+	a.gaps = make([][]string, len(a.registry.rules))
 
-	if err := a.read(ctx, sorter); err != nil {
+	// The first sorter is for the events, and the others for the columns of their outcomes.
+	sorters := make([]*extsort.Sorter, 1+a.outcomes.columns)
+	for i := range sorters {
+		sorters[i] = extsort.New(config.eventBytes() / int64(len(sorters)))
+		defer sorters[i].Close()
+	}
+
+	if err := a.read(ctx, sorters); err != nil {
 		return nil, err
 	}
-	if err := a.partition(ctx, sorter); err != nil {
+	if err := a.partition(ctx, sorters); err != nil {
 		return nil, err
 	}
 	if err := a.computeAnswers(ctx); err != nil {

@@ -16,7 +16,8 @@ import (
 // Comparison is one limit on its own.
 type Comparison struct {
 	Trial
-	// WorstBurst is the most cost that one client got through in any span of the limit's period.
+	// WorstBurst is the most cost that one client got through in any span of the limit's period,
+	// or had in flight at once.
 	WorstBurst int64 `json:"worst_burst"`
 	// Disagreements are the decisions that differ from a sliding log's of the same count and period.
 	Disagreements int64 `json:"disagreements"`
@@ -40,13 +41,16 @@ func (compareAnswer) limits(a *audit) []weir.Limit {
 
 func (compareAnswer) compute(ctx context.Context, a *audit) error {
 	limits := a.Compare
-	if len(limits) == 1 {
+	if len(limits) == 1 && !isInFlight(limits[0]) {
 		limits = underEveryAlgorithm(limits[0])
 	}
 	// Limits of the same count and period share an exact log, which is replayed only once.
 	exactLogs := map[weir.Limit]*exactLog{}
 	for _, limit := range limits {
 		exact := weir.SlidingLog(limit.Count(), limit.Period())
+		if isInFlight(limit) {
+			exact = limit // It has no period, and is exact itself.
+		}
 		if exactLogs[exact] == nil {
 			exactLogs[exact] = &exactLog{limit: exact, run: a.newTrialRun(exact)}
 		}
@@ -120,7 +124,9 @@ func (a *audit) compare(ctx context.Context, limit weir.Limit, exact *exactLog) 
 		return Comparison{}, err
 	}
 	c := Comparison{Trial: run.result(), WorstBurst: bursts.highest(), Disagreements: disagreements.Load()}
-	c.LeastBytes, c.MostBytes = limit.BytesPerKey()
+	if !isInFlight(limit) { // Such a limit keeps nothing of a key whose requests have ended.
+		c.LeastBytes, c.MostBytes = limit.BytesPerKey()
+	}
 	return c, nil
 }
 

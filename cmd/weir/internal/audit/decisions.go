@@ -20,6 +20,7 @@ type decisionLine struct {
 	RetryAfter *int64    `json:"retry_after_ms"` // null if the cost can never fit
 	Delay      int64     `json:"delay_ms"`
 	Rule       string    `json:"rule,omitempty"`
+	Banned     bool      `json:"banned,omitempty"`
 }
 
 // decisionWriter writes a JSON line for each request. It needs no lock, because an audit that
@@ -44,7 +45,7 @@ func (a *audit) newDecisionWriter() *decisionWriter {
 // the deciding rule.
 func (w *decisionWriter) write(e *event, claims []claim, ticket *admit.Ticket) error {
 	d := &ticket.Decision
-	line := &decisionLine{Time: utc(e.time()), Allowed: d.Allowed, Delay: roundup.Millis(d.Delay)}
+	line := &decisionLine{Time: utc(e.time()), Allowed: d.Allowed, Banned: d.Banned(), Delay: roundup.Millis(d.Delay)}
 	if d.RetryAfter != weir.Never {
 		line.RetryAfter = new(roundup.Millis(d.RetryAfter))
 	}

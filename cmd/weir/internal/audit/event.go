@@ -9,7 +9,7 @@ import (
 
 // event is one request, packed into a record that sorts by time, then file, then line:
 //
-//	Key       the time, in Unix nanoseconds
+//	Key       the time, in Unix nanoseconds; that of the start, if the audit reads durations
 //	Position  the file (16 bits), the line (37 bits), and the high 11 bits of the cost
 //	Group     the claim set
 //	Value     the low 32 bits of the cost
@@ -18,6 +18,7 @@ type event extsort.Record
 const (
 	costLowBits  = 32
 	costHighBits = 11 // Costs stay below 2^43.
+	maxEventCost = 1<<(costLowBits+costHighBits) - 1
 	lineBits     = 37
 	maxFiles     = 1 << (64 - lineBits - costHighBits)
 )
@@ -77,5 +78,8 @@ func gcd(a, b int64) int64 {
 	}
 	return a
 }
+
+// later stops at the last time that there is.
+func later(t int64, d time.Duration) int64 { return t + min(int64(d), math.MaxInt64-t) }
 
 func utc(nanos int64) time.Time { return time.Unix(0, nanos).UTC() }

@@ -16,6 +16,8 @@ var (
 	pathField      = accesslog.Field{Role: accesslog.Path}
 	queryField     = accesslog.Field{Role: accesslog.Query}
 	userField      = accesslog.Field{Role: accesslog.User}
+	statusField    = accesslog.Field{Role: accesslog.Status}
+	bytesField     = accesslog.Field{Role: accesslog.Bytes}
 )
 
 func namedField(name string) accesslog.Field {
@@ -57,7 +59,9 @@ func clientHeaderField(set *rules.Set) accesslog.Field {
 func requiredFields(rule *rules.Rule) []accesslog.Field {
 	var fields []accesslog.Field
 	for _, part := range rule.Key {
-		fields = append(fields, keyField(part))
+		if !part.InBody() { // Few logs have such a field, and the report says where one does not.
+			fields = append(fields, keyField(part))
+		}
 	}
 	for match := range rule.Matches {
 		if len(match.Methods) > 0 {
@@ -92,6 +96,7 @@ func optionalFields(rule *rules.Rule) []accesslog.Field {
 type fieldChoice struct {
 	log    *accesslog.Log
 	fields []accesslog.Field
+	inBody map[string]accesslog.Field // by the name or path in a form: or json: key
 }
 
 func (c *fieldChoice) has(field accesslog.Field) bool { return slices.Contains(c.fields, field) }
@@ -116,13 +121,20 @@ func (c *fieldChoice) addRule(rule *rules.Rule, mayLackClientField bool) error {
 	for _, field := range optionalFields(rule) {
 		c.addIfLogged(field)
 	}
+	for _, part := range rule.Key {
+		if part.InBody() {
+			field, _ := bodyField(c.log, part.Name)
+			c.addIfLogged(field)
+			c.inBody[part.Name] = field
+		}
+	}
 	return nil
 }
 
 // chooseFields returns the fields to read from a log, and records for the notes what the log says
 // of its clients. It fails if a rule needs what the log lacks.
-func (a *audit) chooseFields(log *accesslog.Log) ([]accesslog.Field, error) {
-	choice := fieldChoice{log: log}
+func (a *audit) chooseFields(log *accesslog.Log) (*fieldChoice, error) {
+	choice := &fieldChoice{log: log, inBody: map[string]accesslog.Field{}}
 	choice.addIfLogged(clientField)
 	// Where a log has no peer, the last forwarded hop is the best that there is.
 	if !choice.has(clientField) || a.trustsProxies() {
@@ -148,5 +160,5 @@ func (a *audit) chooseFields(log *accesslog.Log) ([]accesslog.Field, error) {
 			return nil, err
 		}
 	}
-	return choice.fields, nil
+	return choice, nil
 }

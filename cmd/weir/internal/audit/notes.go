@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/weir-go/weir"
+	"github.com/weir-go/weir/cmd/weir/internal/explain"
 )
 
 // addNotes says where the log cannot give a sure answer.
@@ -21,10 +22,20 @@ func (a *audit) addNotes() {
 	if a.lacksClientHeader {
 		r.addNote(fmt.Sprintf("Proxies are trusted, but a log has no %s, so its clients are taken as they stand.", a.Rules.ClientHeader()))
 	}
+	a.noteGapsOfRules()
 	if !a.Suggest { // Suggested counts allow for the rounding.
 		a.noteRounding()
 	}
 	a.noteCoarseTimes()
+}
+
+// noteGapsOfRules puts the gaps among the notes, which every kind of output shows.
+func (a *audit) noteGapsOfRules() {
+	for _, rule := range a.report.Rules {
+		for _, gap := range rule.Gaps {
+			a.report.addNote(fmt.Sprintf("Rule %s: %s", explain.Text(rule.Name), gap))
+		}
+	}
 }
 
 // noteRounding names each limit that rounds the log's times, in a rule that has refused a request.
@@ -47,7 +58,7 @@ func (a *audit) noteRounding() {
 // noteCoarseTimes names one limit that is too short for the log's times. It looks at the answers
 // from the last, so that a limit of the rules is preferred.
 func (a *audit) noteCoarseTimes() {
-	step := time.Duration(a.times.resolution)
+	step := time.Duration(a.loggedStep)
 	for _, answer := range slices.Backward(a.report.answers) {
 		for _, limit := range answer.limits(a) {
 			if !tooCoarse(step, limit) {
@@ -62,8 +73,12 @@ func (a *audit) noteCoarseTimes() {
 }
 
 // tooCoarse reports whether a limit gives back its whole burst in under ten steps. For a window
-// that time is its period, and for a bucket it is the time that the bucket takes to fill.
+// that time is its period, and for a bucket it is the time that the bucket takes to fill. Places
+// come back as requests end, which is usually well within a second.
 func tooCoarse(step time.Duration, l weir.Limit) bool {
+	if isInFlight(l) {
+		return step >= time.Second
+	}
 	refill := float64(l.Period()) * float64(l.Burst()) / float64(l.Count())
 	return refill < 10*float64(step)
 }

@@ -8,7 +8,7 @@ import (
 
 // partition sorts the events into partitions. All events that claim a key are in one partition,
 // so a partition can be replayed alone, and a key's tallies need no lock.
-func (a *audit) partition(ctx context.Context, sorter *extsort.Sorter) error {
+func (a *audit) partition(ctx context.Context, sorters []*extsort.Sorter) error {
 	a.registry.seal()
 	// With many partitions, the keys of each fit in a core's cache.
 	count := extsort.MaxPartitions
@@ -26,9 +26,17 @@ func (a *audit) partition(ctx context.Context, sorter *extsort.Sorter) error {
 		}
 	}
 
-	var err error
-	a.partitions, err = sorter.Partition(ctx, ofClaimSet)
-	return explainSpill(err)
+	sorted := make([]extsort.Partitions, len(sorters))
+	for i, sorter := range sorters {
+		partitions, err := sorter.Partition(ctx, ofClaimSet)
+		if err != nil {
+			return explainSpill(err)
+		}
+		sorted[i] = partitions
+	}
+	a.partitions = sorted[0]
+	a.outcomePartitions = sorted[1:]
+	return nil
 }
 
 // partitionKeys gives each key one of count partitions. Keys that a request claims together are

@@ -7,14 +7,23 @@ import (
 	"time"
 
 	"github.com/weir-go/weir"
+	"github.com/weir-go/weir/cmd/weir/internal/explain"
 	"github.com/weir-go/weir/cmd/weir/internal/extsort"
 	"github.com/weir-go/weir/internal/engine/algorithm"
 )
 
-// window is a span of time that slides over a key's requests.
+// window is a span of time that slides over a key's requests. With a length of 0, as an in-flight
+// limit has, it holds the requests that are running at one instant.
 type window struct {
 	length  time.Duration
 	rounded bool // times are rounded up, as a sliding-window with a large count rounds them
+}
+
+func (w window) String() string {
+	if w.length == 0 {
+		return "instant"
+	}
+	return explain.Span(w.length)
 }
 
 // peakMeter finds each key's peak, which is the most cost that it had within its rule's window.
@@ -76,7 +85,11 @@ func (m *peakMeter) measure(ctx context.Context, p *extsort.Partition) error {
 // measureOnly counts the events whose indexes are in the set, or all if it is nil.
 func (m *peakMeter) measureOnly(ctx context.Context, p *extsort.Partition, only bitset) error {
 	for _, w := range m.distinct {
-		if err := m.slide(ctx, p, w, only); err != nil {
+		measure := m.slide
+		if w.length == 0 {
+			measure = m.overlap
+		}
+		if err := measure(ctx, p, w, only); err != nil {
 			return err
 		}
 	}
@@ -109,6 +122,32 @@ func (m *peakMeter) slide(ctx context.Context, p *extsort.Partition, w window, o
 		headIndex++
 	}
 	return cmp.Or(head.Err(), tail.Err())
+}
+
+// overlap is slide for the window of an instant, which each request leaves at its own end.
+func (m *peakMeter) overlap(ctx context.Context, p *extsort.Partition, w window, only bitset) error {
+	queue := m.audit.newRunningQueue()
+	outcomes := m.audit.newOutcomeCursor(ctx, p.ID)
+	cursor := p.Cursor(ctx)
+	var index uint
+	for e := peekEvent(cursor); e != nil; e = peekEvent(cursor) {
+		outcome, err := outcomes.next()
+		if err != nil {
+			return err
+		}
+		for queue.hasEnded(e.time()) {
+			m.count(&queue.takeFirst().event, w, -1)
+		}
+		if only == nil || only.has(index) {
+			m.count(e, w, +1)
+			if err := queue.add(&running{end: later(e.time(), outcome.duration()), event: *e}); err != nil {
+				return err
+			}
+		}
+		cursor.Advance()
+		index++
+	}
+	return cursor.Err()
 }
 
 // count adds an event's cost, times sign, to each of its keys whose rule has the window w.

@@ -7,16 +7,16 @@ import (
 	"slices"
 
 	"github.com/weir-go/weir/cmd/weir/internal/accesslog"
+	"github.com/weir-go/weir/cmd/weir/internal/explain"
 	"github.com/weir-go/weir/cmd/weir/internal/extsort"
-	"github.com/weir-go/weir/internal/engine/algorithm"
 )
 
-// read gives the sorter an event for each request of each input.
-func (a *audit) read(ctx context.Context, sorter *extsort.Sorter) error {
+// read gives the sorters an event, and any outcome, for each request of each input.
+func (a *audit) read(ctx context.Context, sorters []*extsort.Sorter) error {
 	if len(a.Inputs) > maxFiles {
 		return fmt.Errorf("there are %d files, and the most is %d; join some", len(a.Inputs), maxFiles)
 	}
-	readers := &readerPool{audit: a, sorter: sorter}
+	readers := &readerPool{audit: a, sorters: sorters}
 	for file, input := range a.Inputs {
 		err := a.readFile(ctx, file, readers)
 		if errors.Is(err, accesslog.ErrEmpty) && len(a.Inputs) > 1 {
@@ -29,8 +29,17 @@ func (a *audit) read(ctx context.Context, sorter *extsort.Sorter) error {
 	if a.report.Requests == 0 {
 		return errors.New("no request found; give a log that has at least one")
 	}
+	var withoutDuration int64
 	for _, r := range readers.all {
 		a.times.merge(r.times)
+		a.loggedStep = gcd(a.loggedStep, r.loggedStep)
+		withoutDuration += r.withoutDuration
+	}
+	if a.outcomes.columns == 0 {
+		a.loggedStep = a.times.resolution
+	}
+	if withoutDuration > 0 {
+		a.report.addNote(fmt.Sprintf("The duration cannot be read for %s. Such a request ends as it starts.", explain.Count(withoutDuration, "request")))
 	}
 	return nil
 }
@@ -45,18 +54,20 @@ func (a *audit) readFile(ctx context.Context, file int, readers *readerPool) err
 	if err != nil {
 		return err
 	}
-	fields, err := a.chooseFields(log)
+	choice, err := a.chooseFields(log)
 	if err != nil {
 		return err
 	}
-	fieldsAndCosts := slices.Clone(fields)
+	outcomeFields := a.chooseOutcomeFields(log)
+	a.noteGaps(log, &outcomeFields)
+	allFields := slices.Concat(choice.fields, outcomeFields.fields)
 	for _, name := range a.Cost {
-		fieldsAndCosts = append(fieldsAndCosts, namedField(name))
+		allFields = append(allFields, namedField(name))
 	}
 
-	tally, err := log.Read(ctx, fieldsAndCosts, func() accesslog.Sink {
+	tally, err := log.Read(ctx, allFields, func() accesslog.Sink {
 		r := readers.acquire()
-		r.startFile(file, fields)
+		r.startFile(file, choice, outcomeFields)
 		return r.addRecord
 	})
 	if err != nil {
@@ -71,15 +82,15 @@ func (a *audit) readFile(ctx context.Context, file int, readers *readerPool) err
 
 // readerPool keeps readers from one file to the next, because their caches stay useful.
 type readerPool struct {
-	audit  *audit
-	sorter *extsort.Sorter
-	all    []*reader
-	inUse  int
+	audit   *audit
+	sorters []*extsort.Sorter
+	all     []*reader
+	inUse   int
 }
 
 func (p *readerPool) acquire() *reader {
 	if p.inUse == len(p.all) {
-		p.all = append(p.all, &reader{sorter: p.sorter, resolver: newResolver(p.audit), times: emptyTimeRange()})
+		p.all = append(p.all, newReader(p.audit, p.sorters))
 	}
 	r := p.all[p.inUse]
 	p.inUse++
@@ -95,64 +106,4 @@ func (p *readerPool) releaseAll() error {
 	}
 	p.inUse = 0
 	return nil
-}
-
-// reader turns one goroutine's records into events.
-type reader struct {
-	sorter   *extsort.Sorter
-	resolver *resolver
-	times    timeRange // of the events that it has flushed
-
-	file   int
-	fields int // how many of a record's values are attributes; the rest are costs
-
-	// A block has the events of one chunk only, so that the sorter can put the blocks of all
-	// readers back in the order of the file.
-	block []extsort.Record
-	chunk int64
-}
-
-func (r *reader) startFile(file int, fields []accesslog.Field) {
-	r.file = file
-	r.fields = len(fields)
-	r.resolver.setFields(fields)
-}
-
-// addRecord is an accesslog.Sink.
-func (r *reader) addRecord(record *accesslog.Record) error {
-	var cost int64
-	for _, value := range record.Values[r.fields:] {
-		part, err := parseCost(value)
-		if err != nil {
-			return err
-		}
-		cost = min(cost+part, algorithm.MaxUsed)
-	}
-	claims, err := r.resolver.resolve(record.Values[:r.fields])
-	if err != nil {
-		return err
-	}
-	if record.Chunk != r.chunk || len(r.block) == extsort.BlockRecords {
-		r.chunk = record.Chunk
-		if err := r.flush(); err != nil {
-			return err
-		}
-	}
-	r.block = append(r.block, extsort.Record(newEvent(record.Time, r.file, record.Line, claims, cost)))
-	return nil
-}
-
-// flush gives the sorter a copy of the block, which takes no more memory than its events need.
-func (r *reader) flush() error {
-	previous := int64(-1)
-	for i := range r.block {
-		t := (*event)(&r.block[i]).time()
-		if t != previous { // Neighbours often share a time, and including one costs a division.
-			r.times.include(t)
-		}
-		previous = t
-	}
-	block := slices.Clone(r.block)
-	r.block = r.block[:0]
-	return explainSpill(r.sorter.Add(block))
 }

@@ -46,6 +46,9 @@ type RuleReport struct {
 	PeakWindow      string       `json:"peak_window"`
 	MostRefused     []Client     `json:"most_refused"`
 	Queue           *Queue       `json:"queue,omitempty"`
+	Bans            *Bans        `json:"bans,omitempty"`
+	// Gaps say what the rule needs that a log lacks, and what the replay has done without it.
+	Gaps []string `json:"gaps,omitempty"`
 
 	peaks []int64 // of every client, if Config.AllPeaks is set
 }

@@ -2,13 +2,13 @@ package audit
 
 import (
 	"encoding/binary"
+	"maps"
 	"runtime"
 	"slices"
 
 	"github.com/zeebo/xxh3"
 
 	"github.com/weir-go/weir"
-	"github.com/weir-go/weir/cmd/weir/internal/accesslog"
 	"github.com/weir-go/weir/rules"
 )
 
@@ -45,11 +45,13 @@ func newResolver(a *audit) *resolver {
 }
 
 // setFields says what the values of the records to come are.
-func (r *resolver) setFields(fields []accesslog.Field) {
-	if !slices.Equal(fields, r.attributes.fields) {
+func (r *resolver) setFields(choice *fieldChoice) {
+	fields := choice.fields
+	if !slices.Equal(fields, r.attributes.fields) || !maps.Equal(choice.inBody, r.attributes.inBody) {
 		r.cache.clear() // The same values would mean something else.
 	}
 	r.attributes.fields = fields
+	r.attributes.inBody = choice.inBody
 	r.cachesByValues = !slices.Contains(fields, pathField)
 }
 

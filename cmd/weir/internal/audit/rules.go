@@ -7,7 +7,6 @@ import (
 	"sync"
 
 	"github.com/weir-go/weir"
-	"github.com/weir-go/weir/cmd/weir/internal/explain"
 	"github.com/weir-go/weir/cmd/weir/internal/extsort"
 )
 
@@ -27,12 +26,13 @@ func (rulesAnswer) limits(a *audit) []weir.Limit {
 func (rulesAnswer) compute(ctx context.Context, a *audit) error {
 	var mu sync.Mutex
 	keys := make([]keyTally, len(a.registry.keys))
+	bans := a.newBanTallies()
 	total := a.newTally(keys)
 	decisions := a.newDecisionWriter()
 
 	err := a.partitions.Each(ctx, func(ctx context.Context, p *extsort.Partition) error {
 		part := a.newTally(keys)
-		if err := a.replayRules(ctx, p, part, decisions); err != nil {
+		if err := a.replayRules(ctx, p, part, bans, decisions); err != nil {
 			return err
 		}
 		mu.Lock()
@@ -48,12 +48,13 @@ func (rulesAnswer) compute(ctx context.Context, a *audit) error {
 			return err
 		}
 	}
-	return a.reportRules(ctx, total)
+	return a.reportRules(ctx, total, bans)
 }
 
-func (a *audit) replayRules(ctx context.Context, p *extsort.Partition, t *tally, decisions *decisionWriter) error {
-	r := a.newReplayer(ctx, nil)
+func (a *audit) replayRules(ctx context.Context, p *extsort.Partition, t *tally, bans []banTally, decisions *decisionWriter) error {
+	r := a.newReplayer(ctx, p, nil)
 	defer r.close()
+	r.bans = bans
 	cursor := p.Cursor(ctx)
 	for e := peekEvent(cursor); e != nil; e = peekEvent(cursor) {
 		claims := a.registry.claimsOf(e.claimSet())
@@ -68,11 +69,11 @@ func (a *audit) replayRules(ctx context.Context, p *extsort.Partition, t *tally,
 		}
 		cursor.Advance()
 	}
-	return r.checkComplete(cursor)
+	return r.complete(cursor)
 }
 
 // reportRules fills in the report from the tally of all partitions.
-func (a *audit) reportRules(ctx context.Context, total *tally) error {
+func (a *audit) reportRules(ctx context.Context, total *tally, bans []banTally) error {
 	mostRefused := a.mostRefused(total.keys)
 	peaks, err := a.measureRulePeaks(ctx, slices.Concat(mostRefused...))
 	if err != nil {
@@ -99,9 +100,11 @@ func (a *audit) reportRules(ctx context.Context, total *tally) error {
 			Limits:       a.registry.ownLimiter(i).limits,
 			Allowed:      tally.allowed,
 			FirstRefusal: a.describeRefusal(tally.firstRefusal),
-			PeakWindow:   explain.Span(peaks.windows[i].length),
+			PeakWindow:   peaks.windows[i].String(),
 			MostRefused:  a.describeClients(mostRefused[i], total.keys, peaks),
 			Queue:        tally.delays.queue(),
+			Bans:         a.describeBans(i, bans),
+			Gaps:         a.gaps[i],
 		})
 		if !rule.Shadow {
 			firstEnforced = earlier(firstEnforced, tally.firstRefusal)

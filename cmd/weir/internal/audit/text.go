@@ -103,6 +103,9 @@ func (r *RuleReport) Findings() []string {
 		lines = append(lines, fmt.Sprintf("%s waited in the queue: %v on average, and %v at the most",
 			explain.Count(r.Queue.Delayed, "request"), mean, longest))
 	}
+	if r.Bans != nil {
+		lines = append(lines, r.Bans.String())
+	}
 	if r.FirstRefusal != nil {
 		lines = append(lines, fmt.Sprintf("First refusal: %v", r.FirstRefusal))
 	}
@@ -114,6 +117,7 @@ func (r *RuleReport) writeText(w io.Writer) {
 	if len(r.MostRefused) > 0 {
 		writeTable(w, "  ", r.ClientTable())
 	}
+	writeTable(w, "  ", r.Bans.Table())
 }
 
 // ClientTable starts with its headings.

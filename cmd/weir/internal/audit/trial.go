@@ -44,7 +44,7 @@ func (t *trialRun) replayAll(ctx context.Context) error {
 // replay returns the indexes of the partition's events that were allowed. Different partitions
 // may be replayed at once.
 func (t *trialRun) replay(ctx context.Context, p *extsort.Partition) (bitset, error) {
-	r := t.audit.newReplayer(ctx, t.limits)
+	r := t.audit.newReplayer(ctx, p, t.limits)
 	defer r.close()
 	registry := t.audit.registry
 	allowed := newBitset(p.Len())
@@ -60,6 +60,8 @@ func (t *trialRun) replay(ctx context.Context, p *extsort.Partition) (bitset, er
 				return nil, err
 			}
 			isAllowed = r.ticket.Decision.Allowed
+		} else if err := r.skip(); err != nil {
+			return nil, err
 		}
 		if isAllowed {
 			allowed.add(index)
@@ -71,7 +73,7 @@ func (t *trialRun) replay(ctx context.Context, p *extsort.Partition) (bitset, er
 		index++
 	}
 	t.refused.Add(refused)
-	return allowed, r.checkComplete(cursor)
+	return allowed, r.complete(cursor)
 }
 
 func (t *trialRun) mayRefuse(claims []claim) bool {
