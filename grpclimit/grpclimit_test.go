@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/health"
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
+	testpb "google.golang.org/grpc/interop/grpc_testing"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
@@ -40,6 +41,12 @@ func (s refunding) Check(ctx context.Context, r *healthpb.HealthCheckRequest) (*
 }
 
 func serve(t *testing.T, file string, options ...grpc.DialOption) healthpb.HealthClient {
+	conn, _ := dialLimited(t, file, options...)
+	return healthpb.NewHealthClient(conn)
+}
+
+// dialLimited starts a server with the tests' services behind a rule file.
+func dialLimited(t *testing.T, file string, options ...grpc.DialOption) (*grpc.ClientConn, *rules.Set) {
 	set, err := rules.Parse(weir.NewMemory(), "", []byte(file))
 	if err != nil {
 		t.Fatal(err)
@@ -51,6 +58,7 @@ func serve(t *testing.T, file string, options ...grpc.DialOption) healthpb.Healt
 	limit := grpclimit.FromRules(set)
 	server := grpc.NewServer(grpc.UnaryInterceptor(limit.Unary), grpc.StreamInterceptor(limit.Stream))
 	healthpb.RegisterHealthServer(server, refunding{health.NewServer()})
+	testpb.RegisterTestServiceServer(server, echo{})
 	go server.Serve(listener) //nolint:errcheck // it ends with Stop
 	t.Cleanup(server.Stop)
 	conn, err := grpc.NewClient(listener.Addr().String(), append(options, grpc.WithTransportCredentials(insecure.NewCredentials()))...)
@@ -58,7 +66,7 @@ func serve(t *testing.T, file string, options ...grpc.DialOption) healthpb.Healt
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { conn.Close() })
-	return healthpb.NewHealthClient(conn)
+	return conn, set
 }
 
 func TestARefusalCarriesTheWait(t *testing.T) {

@@ -4,20 +4,16 @@ import (
 	"bytes"
 	"context"
 	"log/slog"
-	"net"
 	"strings"
 	"testing"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/credentials/insecure"
 	testpb "google.golang.org/grpc/interop/grpc_testing"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
 	"github.com/weir-go/weir"
-	"github.com/weir-go/weir/grpclimit"
-	"github.com/weir-go/weir/rules"
 )
 
 // echo answers with the status and the payload that it is sent.
@@ -49,24 +45,7 @@ type service struct {
 }
 
 func newService(t *testing.T, fields string) service {
-	set, err := rules.Parse(weir.NewMemory(), "", []byte("rules: [{name: a, "+fields+"}]"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	limit := grpclimit.FromRules(set)
-	server := grpc.NewServer(grpc.UnaryInterceptor(limit.Unary), grpc.StreamInterceptor(limit.Stream))
-	testpb.RegisterTestServiceServer(server, echo{})
-	go server.Serve(listener) //nolint:errcheck // it ends with Stop
-	t.Cleanup(server.Stop)
-	conn, err := grpc.NewClient(listener.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials()))
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { conn.Close() })
+	conn, set := dialLimited(t, "rules: [{name: a, "+fields+"}]")
 	return service{testpb.NewTestServiceClient(conn), t, set.Rules()[0].Limiter}
 }
 

@@ -82,7 +82,8 @@ func (w *watcher) wrap() http.ResponseWriter {
 }
 
 func (w *watcher) writeHeader(status int) {
-	if counting.IsFinal(status) {
+	isInterim := status < http.StatusOK && !counting.IsFinal(status)
+	if !isInterim {
 		w.noteHead(status)
 		w.noteLateHead()
 	}

@@ -138,6 +138,15 @@ func TestRefusalsCountOnlyForARuleThatNames429(t *testing.T) {
 	r.bans("pests", true)
 }
 
+func TestARefusalByAnotherRulesBanCounts(t *testing.T) {
+	r := newRig(t, `rules: [{name: login, limits: 1/h, count: [401, 429], ban: 2h}, {name: pests, limits: 5/h, count: 429}]`)
+	for range 3 {
+		r.respond(401)
+	}
+	r.bans("login", true)
+	r.hasLeft("pests", 3)
+}
+
 func TestOwnAndShadowRefusalsDoNotCount(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, `rules: [{name: own, limits: 1/min burst 1, count: [200, 429]}]`)
