@@ -51,7 +51,7 @@ func addIETF(h http.Header, d *weir.Decision, limit *weir.Limit) {
 	policy := policyOf(d.Label(), limit)
 	text := append(make([]byte, 0, 128), policy.opening...)
 	text = strconv.AppendInt(text, d.Remaining, 10)
-	if limit.Period() > 0 { // nobody knows when a place in flight is going to be free
+	if policy.refills {
 		text = append(text, ";t="...)
 		text = strconv.AppendInt(text, roundup.Seconds(d.RefillAfter), 10)
 	}

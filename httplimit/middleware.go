@@ -74,7 +74,7 @@ func (m *middleware) wrap(next http.Handler) http.Handler {
 		if m.inContext {
 			inner = inner.WithContext(ticket.Context())
 		}
-		if needsWatcher(ticket, inner) {
+		if ticket.HasWorkAtEnd() && needsWatcher(ticket, inner) {
 			m.serveWatched(next, w, inner, ticket)
 		} else {
 			next.ServeHTTP(w, inner)

@@ -16,6 +16,7 @@ type policy struct {
 	limit   weir.Limit
 	item    string // of RateLimit-Policy
 	opening string // of RateLimit, as far as what remains
+	refills bool   // false for an in-flight limit, as nobody knows when a place is going to be free
 }
 
 // policies keeps the latest policy for each hash, so it is bounded however many
@@ -31,6 +32,7 @@ func policyOf(label string, limit *weir.Limit) *policy {
 	if p == nil || p.label != label || p.limit != *limit {
 		name := appendName(make([]byte, 0, 128), label)
 		p = &policy{label: label, limit: *limit, opening: string(name) + ";r=", item: string(appendPolicy(name, *limit))}
+		p.refills = limit.Algorithm() != weir.AlgorithmInFlight
 		slot.Store(p)
 	}
 	return p

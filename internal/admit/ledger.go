@@ -47,11 +47,12 @@ func newLedger(claims []weir.Claim) *ledger {
 // openLedger gives the ticket a ledger, if one of its claims needs that, and notes each claim's policy.
 func (t *Ticket) openLedger() {
 	if t.rules != nil {
-		t.notePolicies(t.rules.Policies())
+		t.notePolicies()
 	}
 }
 
-func (t *Ticket) notePolicies(policies counting.Policies) {
+func (t *Ticket) notePolicies() {
+	policies := t.rules.Policies()
 	if policies == nil {
 		return
 	}

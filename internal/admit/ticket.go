@@ -73,9 +73,11 @@ func (t *Ticket) Close() {
 
 // Reset opens the ticket again with no claims, for a caller that decides one request after another.
 func (t *Ticket) Reset() {
-	t.release()
-	t.settler = nil
-	t.ledger = nil
+	if t.HasWorkAtEnd() || t.settler != nil {
+		t.release()
+		t.settler = nil
+		t.ledger = nil
+	}
 	t.Claims = t.Claims[:0]
 	t.Each = t.Each[:0]
 	t.rules = nil
@@ -179,6 +181,10 @@ func (t *Ticket) limitDelays(deadline time.Time) {
 		}
 	}
 }
+
+// HasWorkAtEnd is false for a request that holds no places and meets no rule with a count, a ban or
+// a settle. It is small enough to be inlined, so such a request pays next to nothing for them.
+func (t *Ticket) HasWorkAtEnd() bool { return t.ledger != nil || t.permit != nil }
 
 // Queued reports whether [Ticket.AwaitTurn] is going to wait.
 func (t *Ticket) Queued() bool { return t.state == queued }
