@@ -20,6 +20,9 @@ const (
 	// MaxValues is the most values that a readable body has. It is small because each is charged,
 	// so one request uses the quota of that many keys.
 	MaxValues = 4
+
+	// maxFields bounds the work on a body that is made of very many small fields.
+	maxFields = 10_000
 )
 
 // extendedParameter matches the forms name*= and name*0=, which only some parsers know.
@@ -50,6 +53,7 @@ type search struct {
 	path     []string // the names in JSON
 
 	asciiOnly  bool // the charset agrees with UTF-8 only on ASCII
+	fields     int  // how many have been looked at
 	values     []string
 	normalized []string // of each value
 	unreadable bool
@@ -72,6 +76,11 @@ func (s *search) require(condition bool) {
 	if !condition {
 		s.unreadable = true
 	}
+}
+
+func (s *search) countField() {
+	s.fields++
+	s.require(s.fields <= maxFields)
 }
 
 func (s *search) add(value string) {

@@ -53,6 +53,8 @@ func TestForm(t *testing.T) {
 
 		{"too many", formType, "user_name=a&user_name=b&user_name=c&user_name=d&user_name=e", unreadable},
 		{"too large", formType, "user_name=a&" + strings.Repeat("x", bodyfield.MaxBytes), unreadable},
+		{"many fields", formType, strings.Repeat("a=b&", 9999) + "user_name=ann", "ann"},
+		{"too many fields", formType, strings.Repeat("a=b&", 10_000) + "user_name=ann", unreadable},
 		{"a bad escape", formType, "user_name=%zz", unreadable},
 		{"an escape of ASP.NET", formType, "user_name=decoy&%u0075ser_name=ann", unreadable},
 		{"not UTF-8", formType, "user_name=ann%ff", unreadable},
@@ -93,6 +95,7 @@ func TestJSON(t *testing.T) {
 		{"a second document", jsonType, `{"user":{"email":"a"}}{}`, unreadable},
 		{"a comment", jsonType, `/**/{"user":{"email":"a"}}`, unreadable},
 		{"UTF-16", "text/plain", "\x00{\x00}", unreadable},
+		{"too many repeats", jsonType, `{"user":{"email":[` + strings.Repeat("1,", 10_000) + `1]}}`, unreadable},
 		{"deep arrays", jsonType, `{"user":{"email":[[[[["a"]]]]]}}`, unreadable},
 		{"deep nesting", jsonType, strings.Repeat("[", bodyfield.MaxBytes), unreadable},
 	} {

@@ -22,6 +22,7 @@
 // A body is unreadable, and has no values, if
 //
 //   - it or its content has more than [MaxBytes], or it has more than [MaxValues] values;
+//   - it has over 10,000 fields of a form, or repeats a JSON field that often;
 //   - it is malformed, or is neither a form nor JSON;
 //   - its charset is not UTF-8, unless that is ASCII or Latin-1 and the values are ASCII;
 //   - a value is not UTF-8, is a JSON object, or lies in more than 4 arrays; or

@@ -11,8 +11,22 @@ import (
 func plainName(name string) string {
 	name, _, _ = strings.Cut(name, "\x00")
 	name = strings.ReplaceAll(name, `\`, "")
-	words := strings.FieldsFunc(name, func(r rune) bool { return r <= ' ' || strings.ContainsRune("._[]'", r) })
-	return strings.Map(foldCase, strings.Join(words, "_"))
+	var plain strings.Builder
+	for word := range strings.FieldsFuncSeq(name, separatesWords) {
+		if plain.Len() > 0 {
+			plain.WriteByte('_')
+		}
+		plain.WriteString(word)
+	}
+	return strings.Map(foldCase, plain.String())
+}
+
+func separatesWords(r rune) bool {
+	switch r {
+	case '.', '_', '[', ']', '\'':
+		return true
+	}
+	return r <= ' '
 }
 
 // withoutIndexes removes each [] and [0] from the end of a name.
@@ -37,6 +51,9 @@ func (s *search) isFormName(name string) bool {
 // readURLEncoded does not use url.ParseQuery, which drops the pairs that other parsers accept.
 func (s *search) readURLEncoded(form string) {
 	for pair := range strings.SplitSeq(form, "&") {
+		if pair == "" {
+			continue
+		}
 		s.readPair(pair)
 		if !strings.Contains(pair, ";") {
 			continue
@@ -49,7 +66,11 @@ func (s *search) readURLEncoded(form string) {
 
 func (s *search) readPair(pair string) {
 	escapedName, escapedValue, _ := strings.Cut(pair, "=")
-	if escapedValue == "" || s.unreadable {
+	if escapedValue == "" {
+		return
+	}
+	s.countField()
+	if s.unreadable {
 		return
 	}
 	name, err := url.QueryUnescape(escapedName)

@@ -48,6 +48,7 @@ func (s *search) walk(value gjson.Result, path []string, arrays int) {
 }
 
 func (s *search) addJSON(value gjson.Result) {
+	s.countField()
 	switch value.Type {
 	case gjson.String:
 		s.add(value.Str)

@@ -180,6 +180,17 @@ func TestBytesCountsWhatIsSentUntilTheFigure(t *testing.T) {
 	}
 }
 
+func TestSumPassesOverWhatIsNoNumber(t *testing.T) {
+	got, found := usage.Sum([][]byte{[]byte("2.5"), []byte("-"), []byte("4")})
+	if got != 7 || !found {
+		t.Errorf("got %d and %v, want 7", got, found)
+	}
+	_, found = usage.Sum([][]byte{nil, []byte("-1")})
+	if found {
+		t.Error("no numbers have a sum")
+	}
+}
+
 func TestSourceDescribesItself(t *testing.T) {
 	source := parse(t, " json:a.b + json:c ")
 	if source.String() != "json:a.b+c" || source.Kind() != usage.JSON || !source.NeedsBody() {
