@@ -35,7 +35,8 @@ func (p BanPolicy) Validate() error {
 // that it did. Costs that are still held by running requests start none, and a ban that is in
 // force does not change. In-flight limits take no part.
 //
-// The ban is in force in this process when Strike returns, even in an outage.
+// The ban is in force in this process when Strike returns. In an outage, strikes are counted and
+// start no ban, because a node that has spent its share cannot tell whether the limit is used up.
 func (l *Limiter) Strike(ctx context.Context, key string, cost int64, policy BanPolicy) (started bool, err error) {
 	if err := l.checkStrike(cost, policy); err != nil {
 		return false, err
@@ -69,16 +70,13 @@ func (l *Limiter) checkStrike(cost int64, policy BanPolicy) error {
 func (l *Limiter) countStrike(ctx context.Context, key string, cost int64) (ban.Cause, error) {
 	meters := l.strikes()
 	strikes, err := l.askEach(ctx, meters.strikes, driver.Entry{Key: key, Cost: cost, Op: driver.OpCharge})
-	if err != nil {
+	if err != nil || strikes.Degraded {
 		return ban.Cause{}, err
 	}
 	nextCost := max(cost, 1)
 	var struckOut []int
 	for i := range strikes.Entries {
-		v := &strikes.Entries[i].Verdict
-		// A policy that refuses everything in an outage has counted nothing against the key.
-		provesNothing := strikes.Degraded && v.RetryAfter != 0
-		if v.Remaining < nextCost && !provesNothing {
+		if strikes.Entries[i].Verdict.Remaining < nextCost {
 			struckOut = append(struckOut, i)
 		}
 	}

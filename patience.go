@@ -82,7 +82,7 @@ func leastWait(claims []Claim, claim int, own Decision) time.Duration {
 		return 0
 	}
 	queue := own.detail.deciding
-	if !queue.isQueue() {
+	if !queue.isQueue() || own.Banned() {
 		return own.RetryAfter
 	}
 	var cost int64

@@ -238,7 +238,7 @@ func (w *wait) sleepAfter(ctx context.Context, d Decision) error {
 	if d.lacksPlaces() { // a release wakes the waiter, but a lease lapses in silence
 		pause = min(renewEvery, w.patience[claim])
 	}
-	if d.Degraded { // the store may be back long before then
+	if d.Degraded || d.Banned() { // the store may be back, or another node lift the ban, long before then
 		pause = min(pause, time.Second)
 	} else if w.limiter().memory.Load() == nil { // the store's time goes on while this machine sleeps
 		pause = min(pause, time.Minute)

@@ -132,38 +132,26 @@ func TestLiftingByIDResetsOnceInTheFleet(t *testing.T) {
 	equal(t, "refused by the limit on the other", d.Allowed || d.Banned(), false)
 }
 
-func TestInAnOutageBansStayAndStartAndNoneChangesByHand(t *testing.T) {
+func TestInAnOutageBansStayAndNoneStartsOrChanges(t *testing.T) {
 	t.Parallel()
 	server := testredis.Start(t)
 	cutOff := newNode(t, server)
 	a := loginOn(t, cutOff)
 	strikesOut(t, a, "old")
 	cutOff.leaves()
-	b := loginOn(t, open(t, server.URL()))
-	equal(t, "ban elsewhere", b.Ban(ctx, "manual", 5*time.Hour), nil)
 
-	strikesOut(t, a, "new")
-	strikesOut(t, a, "manual")
+	equal(t, "the request is allowed", ask(t, a, "new", 3).Allowed, true)
+	equal(t, "a ban starts", strike(t, a, "new", 3), false)
 	equal(t, "Ban fails", a.Ban(ctx, "bob", time.Hour) != nil, true)
 	equal(t, "Unban fails", a.Unban(ctx, "old") != nil, true)
-	for key, want := range map[string]bool{"old": true, "new": true, "bob": false} {
+	for key, want := range map[string]bool{"old": true, "new": false, "bob": false} {
 		equal(t, key+" is banned", isBanned(t, a, key), want)
 	}
 
 	cutOff.returns()
-	testenv.Eventually(t, "the new ban is shared", func() bool { return isBanned(t, b, "new") })
-	for _, l := range []*weir.Limiter{a, b} {
-		equal(t, "the wait of the ban by hand", ask(t, l, "manual", 1).RetryAfter.Round(time.Hour), 5*time.Hour)
-	}
-}
-
-func TestAPolicyThatRefusesAllStartsNoBan(t *testing.T) {
-	t.Parallel()
-	n := newNode(t, testredis.Start(t), redisstore.WithPolicy(redisstore.Refuse))
-	l := loginOn(t, n)
-	ask(t, l, "ann", 1)
-	n.leaves()
-	equal(t, "a ban starts", strike(t, l, "ann", 1), false)
+	testenv.Eventually(t, "Redis is back", func() bool { return !ask(t, a, "new", 0).Degraded })
+	equal(t, "the last request is allowed", ask(t, a, "new", 1).Allowed, true)
+	equal(t, "a ban starts, with the strikes of the outage", strike(t, a, "new", 1), true)
 }
 
 func TestALostFeedIsRefilledAndUndoesNoUnban(t *testing.T) {

@@ -11,8 +11,9 @@ import (
 	"github.com/weir-go/weir/internal/fleet"
 )
 
-// poolSize has room for every batch in flight, as many overdue ones, the probes and the heartbeat.
-const poolSize = 2*fleet.MaxInFlight + fleet.MaxProbes + 1
+// poolSize has room for every batch in flight, as many overdue ones, the probes, the heartbeat
+// and the feed of bans.
+const poolSize = 2*fleet.MaxInFlight + fleet.MaxProbes + 2
 
 // link is the client that reaches Redis.
 type link struct {

@@ -57,7 +57,8 @@ type ruleCounts [CountedResults]atomic.Int64
 // Gate returns a gate that counts here, and logs its errors.
 func (c *Counts) Gate() *Gate {
 	onError := func(ctx context.Context, err error) {
-		if !errors.Is(err, weir.ErrTwoQueues) { // which is the caller's mistake, and is told to it
+		isCallersMistake := errors.Is(err, weir.ErrTwoQueues) || errors.Is(err, weir.ErrNeedsPermit)
+		if !isCallersMistake { // the caller is told of those
 			c.Errors.Add(1)
 			LogError(ctx, err)
 		}

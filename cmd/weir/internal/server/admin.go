@@ -18,7 +18,7 @@ var pageSource string
 
 var page = template.Must(template.New("admin").Funcs(template.FuncMap{"comma": humanize.Comma}).Parse(pageSource))
 
-// Admin serves the page, the metrics, and looking up or resetting a key.
+// Admin serves the page, the metrics, looking up or resetting a key, and bans.
 func (s *Server) Admin() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(s.metrics, promhttp.HandlerOpts{}))
@@ -27,6 +27,9 @@ func (s *Server) Admin() http.Handler {
 	mux.HandleFunc("POST /{$}", s.submitPage)
 	mux.Handle("POST /v1/lookup", s.usageEndpoint(false))
 	mux.Handle("POST /v1/reset", s.usageEndpoint(true))
+	mux.Handle("POST /v1/ban", s.banEndpoint(ban))
+	mux.Handle("POST /v1/unban", s.banEndpoint(unban))
+	mux.HandleFunc("GET /v1/bans", s.listBans)
 	return mux
 }
 

@@ -3,29 +3,28 @@ package server
 import (
 	"errors"
 	"net/http"
+	"slices"
 
 	"github.com/weir-go/weir"
 	"github.com/weir-go/weir/internal/admit"
 )
 
-// This file is the JSON API: check, peek, charge and settle.
-
-// unchargedToken is the token of a claim that passed without a charge, as under a shadow
-// rule, so that a client can settle every check alike.
-const unchargedToken = "none"
+// This file is the JSON API's check, peek and charge. tokens.go has what follows a check.
 
 // operation is what sets check, peek and charge apart.
 type operation struct {
 	decide       func(*admit.Ticket) error
 	keepsShadows bool // shadow claims stay on the ticket
+	leases       bool // it takes places
 	givesTokens  func(weir.Decision) bool
 	overStatus   int // for a decision that is not allowed
 }
 
 var (
 	check = operation{
-		decide:       (*admit.Ticket).Decide,
+		decide:       (*admit.Ticket).Lease,
 		keepsShadows: true,
+		leases:       true,
 		givesTokens:  func(d weir.Decision) bool { return d.Allowed },
 		overStatus:   http.StatusTooManyRequests,
 	}
@@ -43,8 +42,13 @@ var (
 
 func (s *Server) decider(op operation) http.Handler {
 	return s.endpoint(func(w http.ResponseWriter, r *http.Request, c call) {
+		if slices.ContainsFunc(c.wire, func(claim wireClaim) bool { return claim.Status != nil }) {
+			fail(w, http.StatusBadRequest, errors.New(`"status" is for /v1/settle; send it there, with the token of a check`))
+			return
+		}
 		ticket := s.gate.Open(r.Context())
 		defer ticket.Close()
+		ticket.Follow(c.rules)
 		for _, claim := range c.claims {
 			if claim.Limiter != nil {
 				ticket.Claims = append(ticket.Claims, claim)
@@ -71,60 +75,39 @@ func (op operation) verdict(c call, ticket *admit.Ticket) *wireVerdict {
 	for _, claim := range c.claims {
 		own := weir.Decision{Allowed: true, Remaining: weir.MaxCount}
 		var token string
+		var lease int64
 		if claim.Limiter != nil && (op.keepsShadows || claim.Mode != weir.Shadow) {
 			own = ticket.Each[next]
 			token = ticket.Token(next)
 			next++
+			if op.leases && token != "" && claim.Limiter.HoldsPlaces() {
+				lease = weir.LeaseTime.Milliseconds()
+			}
 		}
 		if token == "" && op.givesTokens(ticket.Decision) {
 			token = unchargedToken
 		}
+		verdict.Lease = max(verdict.Lease, lease)
 		if !c.isList {
 			verdict.Token = token
 			break
 		}
 		ownVerdict := verdictOf(own)
 		ownVerdict.Token = token
+		ownVerdict.Lease = lease
 		verdict.Claims = append(verdict.Claims, ownVerdict)
 	}
 	return &verdict
-}
-
-// settle finishes the requests that earlier checks allowed. It reads every token first, so
-// that bad input changes nothing.
-func (s *Server) settle(w http.ResponseWriter, r *http.Request, c call) {
-	tickets := make([]*admit.Ticket, len(c.claims))
-	for i, claim := range c.claims {
-		var err error
-		switch {
-		case c.wire[i].Cost == nil:
-			err = errors.New(`the actual cost is missing; send {"key": …, "token": …, "cost": …}`)
-		case claim.Limiter != nil && c.wire[i].Token != unchargedToken:
-			tickets[i], err = s.gate.Resume(r.Context(), claim.Limiter, claim.Key, c.wire[i].Token)
-		}
-		if err != nil {
-			fail(w, http.StatusBadRequest, err)
-			return
-		}
-	}
-	for i, ticket := range tickets {
-		if ticket == nil {
-			continue
-		}
-		err := ticket.Finish(admit.Outcome{Cost: &c.claims[i].Cost})
-		ticket.Close()
-		if err != nil {
-			failDecision(w, err)
-			return
-		}
-	}
-	w.WriteHeader(http.StatusNoContent)
 }
 
 // failDecision keeps the cause of a store's error, which has been logged, from the client.
 func failDecision(w http.ResponseWriter, err error) {
 	if errors.Is(err, weir.ErrTwoQueues) {
 		fail(w, http.StatusBadRequest, err)
+		return
+	}
+	if errors.Is(err, weir.ErrNeedsPermit) {
+		fail(w, http.StatusBadRequest, errors.New("a rule with only an in-flight limit has nothing to charge; use /v1/check and /v1/settle"))
 		return
 	}
 	w.Header().Set("Retry-After", "1") // this tells a client that the request did not run

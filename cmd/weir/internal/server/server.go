@@ -40,6 +40,7 @@ func (s *Server) Decisions() *http.ServeMux {
 	mux.Handle("POST /v1/peek", s.decider(peek))
 	mux.Handle("POST /v1/charge", s.decider(charge))
 	mux.Handle("POST /v1/settle", s.endpoint(s.settle))
+	mux.Handle("POST /v1/renew", s.endpoint(s.renew))
 	mux.Handle("/v1/auth", s.forwardAuth(httplimit.Refuse))
 	mux.Handle("/v1/auth/nginx", s.forwardAuth(refuseForNginx))
 	mux.HandleFunc("GET /healthz", healthy)

@@ -25,14 +25,15 @@ type wireCall struct {
 }
 
 type wireClaim struct {
-	Rule  string    `json:"rule"`
-	Key   wireKey   `json:"key"`
-	Cost  *wireCost `json:"cost"`
-	Token string    `json:"token"`
+	Rule   string      `json:"rule"`
+	Key    wireKey     `json:"key"`
+	Cost   *wireCost   `json:"cost"`
+	Token  string      `json:"token"`
+	Status *wireStatus `json:"status"`
 }
 
 func (c *wireClaim) isEmpty() bool {
-	return c.Rule == "" && c.Key == nil && c.Cost == nil && c.Token == ""
+	return c.Rule == "" && c.Key == nil && c.Cost == nil && c.Token == "" && c.Status == nil
 }
 
 // wireKey has a value for each part of a rule's key. One value needs no list around it.
@@ -79,14 +80,14 @@ func parseClaims(body []byte) (claims []wireClaim, isList bool, err error) {
 	case call.Claims == nil:
 		return []wireClaim{call.wireClaim}, false, nil
 	case !call.isEmpty():
-		return nil, true, errors.New(`"claims" cannot stand beside a key, rule, cost or token`)
+		return nil, true, errors.New(`"claims" cannot stand beside a key, rule, cost, status or token`)
 	case len(call.Claims) == 0 || len(call.Claims) > MaxClaims:
 		return nil, true, fmt.Errorf("there are %d claims; send 1 to %d", len(call.Claims), MaxClaims)
 	}
 	return call.Claims, true, nil
 }
 
-func decodeStrictly(body []byte, call *wireCall) error {
+func decodeStrictly[Call wireCall | wireBanCall](body []byte, call *Call) error {
 	body = bytes.TrimSpace(bytes.TrimPrefix(body, []byte("\ufeff")))
 	rest, err := json.Parse(body, call, json.DisallowUnknownFields|json.DontMatchCaseInsensitiveStructFields)
 	if err == nil && len(rest) == 0 && body[0] == '{' {
@@ -114,14 +115,17 @@ type wireVerdict struct {
 	Reason     string        `json:"reason,omitempty"`
 	Delay      int64         `json:"delay_ms"`
 	Degraded   bool          `json:"degraded"`
+	Banned     bool          `json:"banned,omitempty"`
 	Rule       string        `json:"rule,omitempty"`
 	Limit      string        `json:"limit,omitempty"`
 	Token      string        `json:"token,omitempty"`
+	Lease      int64         `json:"lease_ms,omitempty"`
 	Claims     []wireVerdict `json:"claims,omitempty"`
 }
 
 func verdictOf(d weir.Decision) wireVerdict {
 	v := wireVerdict{Allowed: d.Allowed, Remaining: d.Remaining, Delay: roundup.Millis(d.Delay), Degraded: d.Degraded, Rule: d.Name()}
+	v.Banned = d.Banned()
 	if d.RetryAfter == weir.Never {
 		v.Reason = fmt.Sprintf("the cost can never fit: the limit allows at most %d at once", d.Limit().Burst())
 	} else {
@@ -139,7 +143,7 @@ type wireError struct {
 
 var jsonType = []string{"application/json"}
 
-func reply[Body wireVerdict | wireUsage | wireError](w http.ResponseWriter, status int, body *Body) {
+func reply[Body wireVerdict | wireUsage | wireBans | wireError](w http.ResponseWriter, status int, body *Body) {
 	buffer := buffers.Pool.Get()
 	defer buffers.Pool.Put(buffer)
 	text, _ := json.Append(buffer[:0], body, json.EscapeHTML) // these types can always be encoded
