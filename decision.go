@@ -73,5 +73,11 @@ func (d Decision) Charged() bool { return d.charge.isCharged() }
 // Banned reports whether a ban on the key refused the request. See [Limiter.Strike].
 func (d Decision) Banned() bool { return d.charge == banned }
 
-// Time is when the decision was made, on the store's clock.
-func (d Decision) Time() time.Time { return time.Unix(0, d.at) }
+// Time is when the decision was made, on the store's clock. A [Memory] reads no clock for one
+// claim on one in-flight limit, and Time is then the present.
+func (d Decision) Time() time.Time {
+	if d.at == 0 && d.detail != nil && d.detail.deciding.HoldsPlaces() {
+		return time.Now()
+	}
+	return time.Unix(0, d.at)
+}

@@ -83,6 +83,7 @@ type MemoryStats struct {
 	Keys    int64 // states held: one for each key and limit
 	Bytes   int64 // what they take, as the cap counts it
 	Evicted int64 // states dropped at the cap before they had expired
+	Bans    int64 // records of bans: those in force, and those that count towards a repeat
 }
 
 // Stats returns the store's current figures.
@@ -91,13 +92,14 @@ func (m *Memory) Stats() MemoryStats {
 		return MemoryStats{}
 	}
 	keys, bytes, evicted := m.table.Stats()
-	return MemoryStats{keys, bytes, evicted}
+	return MemoryStats{Keys: keys, Bytes: bytes, Evicted: evicted, Bans: int64(m.BanList().Len())}
 }
 
 // BytesPerKey is about what one key under the limit takes in a large [Memory]:
-// when it has been seen once, and at the most. Both are 0 for a limit that is not valid.
+// when it has been seen once, and at the most. Both are 0 for a limit that is not valid, and
+// for an in-flight limit, whose keys do not count towards the cap.
 func (l Limit) BytesPerKey() (once, most int64) {
-	if l.Validate() != nil {
+	if l.Validate() != nil || l.algorithm == AlgorithmInFlight {
 		return 0, 0
 	}
 	p := l.params()

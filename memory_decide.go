@@ -65,8 +65,10 @@ func (l *Limiter) decide(ctx context.Context, key string, cost int64, mode Mode,
 
 // location is where an entry's state is kept.
 type location struct {
-	shard *table.Shard
-	id    table.ID
+	index  uint8
+	shard  *table.Shard
+	id     table.ID
+	places *table.Places // of an in-flight limit, once the call has closed them
 }
 
 // Decide implements [Store]. It locks the shards of all entries, in ascending order, so that two
@@ -93,7 +95,7 @@ func (m *Memory) Decide(_ context.Context, call *driver.Call) error {
 		}
 		index, id := locate(hash, tableIDOf(e.Meter))
 		shards.add(index)
-		locations = append(locations, location{shard: m.table.Shard(index), id: id})
+		locations = append(locations, location{index: index, shard: m.table.Shard(index), id: id})
 	}
 
 	// No shard's time may run backwards, so the call takes the latest of them, and gives it to all.
@@ -136,6 +138,11 @@ func (m *Memory) run(call *driver.Call, locations []location, now int64) {
 		}
 		return driver.Verdict{}
 	})
+	for i := range locations {
+		if places := locations[i].places; places != nil {
+			places.Reopen()
+		}
+	}
 }
 
 // shardSet has a bit for each shard.

@@ -1,10 +1,11 @@
 package weir
 
 import (
+	"sync/atomic"
+
 	"github.com/zeebo/xxh3"
 
 	"github.com/weir-go/weir/driver"
-	"github.com/weir-go/weir/internal/engine/algorithm"
 	"github.com/weir-go/weir/internal/engine/table"
 )
 
@@ -12,61 +13,86 @@ import (
 
 // directPlaces are those of one claim on one in-flight limit, which needs no call and no lease.
 type directPlaces struct {
-	limiter *Limiter // nil if the claim was of another sort, or was refused
-	key     string
-	shard   *table.Shard
-	id      table.ID
-	cost    int64 // 0 once they are released; the shard's lock guards it
+	limiter  *Limiter // nil unless they have been taken
+	key      string
+	state    *table.Places
+	cost     int64
+	released atomic.Bool
 }
 
-func (c *Claim) takesPlacesDirectly() bool {
-	if c.Limiter == nil || c.Limiter.directPlaces == nil || c.Mode != Enforce {
+// take decides a claim into a zero d, and reports false if the claim needs a call. It takes no
+// lock for a key that was used lately, and reads no clock, which would double its time.
+func (p *directPlaces) take(c *Claim, d *Decision) (decided bool) {
+	l := c.Limiter
+	if l == nil || l.directPlaces == nil || c.Mode != Enforce {
 		return false
 	}
-	return 0 <= c.Cost && c.Cost <= driver.MaxCost && c.Limiter.bans.Find(c.Key) == nil
-}
+	if c.Cost < 0 || c.Cost > driver.MaxCost || l.bans.Find(c.Key) != nil {
+		return false
+	}
+	m := l.directPlaces
+	index, id := locate(xxh3.HashString128Seed(c.Key, m.seed), l.places.tableID)
+	state := m.table.FindPlaces(index, id)
+	if state == nil {
+		state = m.addPlaces(index, id)
+	}
+	v, isOpen := state.TryTake(l.places.Params(), c.Cost)
+	if !isOpen {
+		return false
+	}
 
-// take decides the claim into a zero d.
-func (p *directPlaces) take(c *Claim, d *Decision) {
-	m := c.Limiter.directPlaces
-	meter := c.Limiter.places
-	index, id := locate(xxh3.HashString128Seed(c.Key, m.seed), meter.tableID)
-	shard := m.table.Shard(index)
-	now, _ := m.now()
-
-	shard.Lock()
-	d.at = shard.Advance(now)
-	v := m.table.Places(shard, id, d.at).Step(meter.Params(), d.at, c.Cost, algorithm.Take, algorithm.NoLease)
-	shard.Unlock()
-
-	d.detail = &meter.detail
+	if m.custom != nil {
+		d.at, _ = m.now()
+	}
+	d.detail = &l.places.detail
 	d.Remaining = v.Remaining
 	d.RefillAfter = v.RefillAfter
 	d.RetryAfter = v.RetryAfter
 	if v.RetryAfter == 0 {
 		d.Allowed = true
 		d.charge = charged
-		*p = directPlaces{limiter: c.Limiter, key: c.Key, shard: shard, id: id, cost: c.Cost}
+		p.limiter = l
+		p.key = c.Key
+		p.state = state
+		p.cost = c.Cost
 	}
+	return true
+}
+
+func (m *Memory) addPlaces(index uint8, id table.ID) *table.Places {
+	shard := m.table.Shard(index)
+	now, _ := m.now()
+	shard.Lock()
+	defer shard.Unlock()
+	return m.table.Places(index, id, shard.Advance(now))
 }
 
 func (p *directPlaces) release() {
-	p.shard.Lock()
-	if p.cost > 0 {
-		p.shard.HeldPlaces(p.id).Release(p.cost, algorithm.NoLease)
-		p.cost = 0
+	wasReleased := p.released.Swap(true)
+	if !wasReleased {
+		p.state.Add(-p.cost)
+		p.limiter.wakeWaiter(p.key)
 	}
-	p.shard.Unlock()
-	p.limiter.wakeWaiter(p.key)
 }
 
-// actOnPlaces needs the lock of the location's shard. Places for this process need no lease,
-// because they end with it.
+// actOnPlaces needs the lock of the location's shard, and leaves its state closed. Places for this
+// process need no lease, because they end with it.
 func (m *Memory) actOnPlaces(call *driver.Call, e *driver.Entry, action driver.Action, at *location, now int64) driver.Verdict {
-	lease := call.Lease.ID
-	if call.Lease.IsLocal {
-		lease = algorithm.NoLease
-		call.Keeps = true
+	state := m.table.Places(at.index, at.id, now)
+	at.places = state
+	held := state.Close()
+	if !call.Lease.IsLocal {
+		return e.ActOnLeases(&state.Leases, held, action, call.Lease.ID, now)
 	}
-	return e.ActOnPlaces(m.table.Places(at.shard, at.id, now), action, lease, now)
+	call.Keeps = true
+	switch action {
+	case driver.Check:
+		return e.ActOnLeases(&state.Leases, held, action, 0, now)
+	case driver.Add:
+		state.Add(e.Cost)
+		return driver.Verdict(state.Leases.Check(e.Meter.Params(), now, held+e.Cost, 0))
+	case driver.Release:
+		state.Add(-min(e.Cost, held))
+	}
+	return driver.Verdict{}
 }

@@ -69,12 +69,14 @@ func (p *Permit) acquire(ctx context.Context, claims []Claim, each []Decision) e
 	if each != nil && len(each) < len(claims) {
 		return tooLittleRoom(claims, each)
 	}
-	if len(claims) == 1 && claims[0].takesPlacesDirectly() {
-		p.direct.take(&claims[0], &p.Decision)
-		if each != nil {
+	if len(claims) == 1 {
+		decided := p.direct.take(&claims[0], &p.Decision)
+		if decided && each != nil {
 			each[0] = p.Decision
 		}
-		return nil
+		if decided {
+			return nil
+		}
 	}
 	g := newGrant(claims)
 	d, err := g.decide(ctx, claims, g.each)

@@ -4,7 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
+	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -239,4 +242,65 @@ func TestABannedKeyGetsNoPlace(t *testing.T) {
 	if _, err := weir.AcquireWait(ctx, streams.Claim("key", 1)); !errors.Is(err, weir.ErrDeadline) {
 		t.Fatalf("got %v", err)
 	}
+}
+
+// Places are taken with and without the shard's lock, while new keys have the table drop old ones.
+func TestNoWayOfTakingPlacesPassesTheLimit(t *testing.T) {
+	store := weir.NewMemory()
+	streams := limiterOn(t, store, "streams", weir.InFlight(2))
+	other := limiterOn(t, store, "other", weir.InFlight(100))
+	ways := []func(i int) (allowed bool, release func()){
+		func(int) (bool, func()) {
+			permit, _ := weir.Acquire(t.Context(), streams.Claim("key", 1))
+			return permit.Allowed, permit.Release
+		},
+		func(i int) (bool, func()) {
+			permit, _ := weir.Acquire(t.Context(), streams.Claim("key", 1), other.Claim(fmt.Sprint(i), 1))
+			return permit.Allowed, permit.Release
+		},
+		func(int) (bool, func()) {
+			each := make([]weir.Decision, 1)
+			d, _ := weir.LeaseEach(t.Context(), []weir.Claim{streams.Claim("key", 1)}, each)
+			return d.Allowed, func() { _ = streams.Settle(t.Context(), each[0], "key", 1, 1) }
+		},
+	}
+	var running atomic.Int64
+	var callers sync.WaitGroup
+	for caller := range 6 {
+		callers.Go(func() {
+			for i := range 20_000 {
+				allowed, release := ways[caller%len(ways)](caller<<20 + i)
+				if allowed {
+					if now := running.Add(1); now > 2 {
+						t.Errorf("%d callers hold a place", now)
+					}
+					runtime.Gosched()
+					running.Add(-1)
+				}
+				release()
+			}
+		})
+	}
+	callers.Wait()
+	wantLeft(t, streams, "key", 2)
+}
+
+func TestKeysWithoutAPlaceTakeBoundedMemory(t *testing.T) {
+	streams := limiterOn(t, weir.NewMemory(), "streams", weir.InFlight(2))
+	held := acquired(t, streams.Claim("held", 1))
+	var before, after runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&before)
+	for i := range 600_000 {
+		permit, _ := weir.Acquire(context.Background(), streams.Claim(strconv.Itoa(i), 1))
+		permit.Release()
+	}
+	runtime.GC()
+	runtime.ReadMemStats(&after)
+	if grown := int64(after.HeapAlloc) - int64(before.HeapAlloc); grown > 12<<20 {
+		t.Errorf("the heap grew by %d bytes", grown)
+	}
+	wantLeft(t, streams, "held", 1)
+	held.Release()
+	wantLeft(t, streams, "held", 2)
 }

@@ -20,17 +20,18 @@ type Lease struct {
 // HoldsPlaces reports whether the meter's limit is an in-flight one.
 func (m *Meter) HoldsPlaces() bool { return m.params.Kind == algorithm.KindPlaces }
 
-// ActOnPlaces is for the stores of this module. It does what [Call.Run] asks to the state of
-// an in-flight limit.
-func (e *Entry) ActOnPlaces(s *algorithm.Places, action Action, lease uint64, now int64) Verdict {
+// ActOnLeases is for the stores of this module. It does what [Call.Run] asks to the leases of an
+// in-flight limit, beside which some places may be held under none.
+func (e *Entry) ActOnLeases(s *algorithm.Leases, held int64, action Action, lease uint64, now int64) Verdict {
 	params := &e.Meter.params
 	switch action {
 	case Check:
-		return Verdict(s.Step(params, now, e.Cost, algorithm.Peek, lease))
+		return Verdict(s.Check(params, now, held, e.Cost))
 	case Add:
-		return Verdict(s.Step(params, now, e.Cost, algorithm.Force, lease))
+		s.Add(now, e.Cost, lease)
+		return Verdict(s.Check(params, now, held, 0))
 	case Release:
-		s.Release(e.Cost, lease)
+		s.Release(lease)
 	case Renew:
 		renewed := s.Renew(now, lease)
 		if !renewed {

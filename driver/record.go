@@ -62,7 +62,7 @@ func (c *Call) Apply(now int64, records []*Record) error {
 		e := &c.Entries[i]
 		state := loaded[records[i]]
 		if e.Meter.HoldsPlaces() {
-			return e.ActOnPlaces(&state.places, action, c.Lease.ID, c.Time)
+			return e.ActOnLeases(&state.leases, 0, action, c.Lease.ID, c.Time)
 		}
 		return state.act(e, action, c.Time)
 	})
@@ -76,7 +76,7 @@ func (c *Call) Apply(now int64, records []*Record) error {
 // loadedState is a record while a call runs.
 type loadedState struct {
 	algorithm.State
-	places    algorithm.Places // in place of State, for an in-flight limit
+	leases    algorithm.Leases // in place of State, for an in-flight limit
 	kind      algorithm.Kind
 	changedAt int64
 	before    []byte // the state's encoding, or nothing for a fresh one
@@ -101,7 +101,7 @@ func load(data []byte, kind algorithm.Kind) (*loadedState, error) {
 
 func (s *loadedState) decode(data []byte) bool {
 	if s.kind == algorithm.KindPlaces {
-		return algorithm.DecodeAll(data, s.places.Decode)
+		return algorithm.DecodeAll(data, s.leases.Decode)
 	}
 	return s.Decode(s.kind, data)
 }
@@ -110,7 +110,7 @@ func (s *loadedState) decode(data []byte) bool {
 func (s *loadedState) encode(now int64) (data []byte, expiry int64) {
 	isPlaces := s.kind == algorithm.KindPlaces
 	if isPlaces {
-		expiry = s.places.Expiry()
+		expiry = s.leases.Expiry()
 	} else {
 		expiry = s.Expiry(s.kind)
 	}
@@ -118,7 +118,7 @@ func (s *loadedState) encode(now int64) (data []byte, expiry int64) {
 	case expiry <= now:
 		return nil, expiry
 	case isPlaces:
-		return s.places.Append(nil), expiry
+		return s.leases.Append(nil), expiry
 	}
 	return s.Append(s.kind, nil), expiry
 }

@@ -34,7 +34,7 @@ type holding struct {
 	seenOthers int64
 
 	// lent has the leases that the outage policy has granted, of which the store knows nothing.
-	lent algorithm.Places
+	lent algorithm.Leases
 }
 
 // holding is nil unless the view is of an in-flight limit, and has an account.

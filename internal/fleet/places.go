@@ -163,7 +163,7 @@ func (c *claim) undoPlaces() {
 	}
 	// The outage policy may have granted this very lease in the store's place.
 	h := f.openHolding(c.view.current())
-	wasLent := h.lent.Release(0, r.call.Lease.ID)
+	wasLent := h.lent.Release(r.call.Lease.ID)
 	if wasLent {
 		return
 	}
@@ -185,7 +185,7 @@ func (p *policyCall) actOnPlaces(v *view, e *driver.Entry, action driver.Action,
 		if lease.IsLocal {
 			h.held += e.Cost
 		} else {
-			h.lent.Step(params, p.now, e.Cost, algorithm.Force, lease.ID)
+			h.lent.Add(p.now, e.Cost, lease.ID)
 		}
 	case driver.Release:
 		if !lease.IsLocal {
@@ -205,7 +205,7 @@ func (p *policyCall) actOnPlaces(v *view, e *driver.Entry, action driver.Action,
 
 // releaseLease is for an outage. A lease that the policy did not grant is among the places of others.
 func (h *holding) releaseLease(cost int64, id uint64) {
-	wasLent := h.lent.Release(cost, id)
+	wasLent := h.lent.Release(id)
 	if !wasLent {
 		h.seenOthers = max(h.seenOthers-cost, 0)
 	}

@@ -193,7 +193,7 @@ func (v *view) recount() {
 
 // Stats describes the views at one moment.
 func (f *Fleet) Stats() weir.MemoryStats {
-	var stats weir.MemoryStats
+	stats := weir.MemoryStats{Bans: int64(f.BanList().Len())}
 	for i := range f.views.shards {
 		s := &f.views.shards[i]
 		s.Lock()

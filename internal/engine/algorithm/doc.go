@@ -14,8 +14,8 @@
 // ends in _usage.go says how much of the limit the state uses, for eviction and for shared
 // stores. The kinds are listed in kind.go, and their stored layouts are in encode.go.
 //
-// An in-flight limit counts work that is running, and not cost in time. Its state is
-// [Places], in in_flight.go.
+// An in-flight limit counts work that is running, and not cost in time. Its step and its
+// [Leases] are in in_flight.go.
 //
 // Decisions use integers alone. The floats kept in a state rank keys for
 // eviction, where the limit's parameters are not at hand.

@@ -86,11 +86,10 @@ func (s *Log) Decode(d *Decoder) {
 
 const encodedLeaseBytes = 24
 
-// Append encodes the number of leases, and then each one's ID, cost and expiry. There must be
-// a lease. Places that are held under none end with their process, and are not stored.
-func (s *Places) Append(b []byte) []byte {
-	b = AppendNumbers(b, int64(len(s.leases.byID)))
-	for element := s.leases.byExpiry.Front(); element != nil; element = element.Next() {
+// Append encodes the number of leases, and then each one's ID, cost and expiry. There must be one.
+func (s *Leases) Append(b []byte) []byte {
+	b = AppendNumbers(b, int64(len(s.all.byID)))
+	for element := s.all.byExpiry.Front(); element != nil; element = element.Next() {
 		held := leaseAt(element)
 		b = AppendNumbers(b, int64(held.id), held.cost, held.expiry)
 	}
@@ -98,8 +97,8 @@ func (s *Places) Append(b []byte) []byte {
 }
 
 // Decode replaces the state with one that Append wrote. It fails if the expiries fall.
-func (s *Places) Decode(d *Decoder) {
-	*s = Places{}
+func (s *Leases) Decode(d *Decoder) {
+	*s = Leases{}
 	for n := d.Number(1, d.left/encodedLeaseBytes); n > 0 && !d.Failed; n-- {
 		id := uint64(d.Number(math.MinInt64, math.MaxInt64))
 		cost := d.Number(1, MaxUsed-s.used)

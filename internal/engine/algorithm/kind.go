@@ -16,7 +16,7 @@ const (
 )
 
 // KindPlaces is that of an in-flight limit, whose cost returns when it is released. It stands
-// apart from the other kinds: [Places] is no part of a [State], and has no [Usage].
+// apart from the other kinds: [Leases] are no part of a [State], and have no [Usage].
 const KindPlaces Kind = Kinds
 
 // kindState is what [State] asks of the state of every kind. Each also has a Step and a

@@ -102,7 +102,7 @@ func (h *slots[S]) sample(into []sampled, stride, now int64) []sampled {
 		if s.state.Extra() < longLogBytes {
 			bytes += s.state.Extra()
 		}
-		into = append(into, sampled{candidate: candidateOf(s, now), bytes: bytes * int64(h.count) / wanted})
+		into = append(into, sampled{candidate: s.candidate(now), bytes: bytes * int64(h.count) / wanted})
 	}
 	return into
 }

@@ -19,7 +19,7 @@ func (t *Table) forget(p part, now int64, below cutoff) {
 func (h *slots[S]) forget(now int64, below cutoff) (freed, evicted int64) {
 	h.purge(func(s *slot[S]) bool {
 		if s.state.Expiry() > now {
-			isSelected := below.rank != 0 && below.census.rank(candidateOf(s, now)) < below.rank
+			isSelected := below.rank != 0 && below.census.rank(s.candidate(now)) < below.rank
 			if !isSelected {
 				return false
 			}

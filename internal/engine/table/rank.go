@@ -29,7 +29,7 @@ type candidate struct {
 	timeLeft int64
 }
 
-func candidateOf[S state](s *slot[S], now int64) candidate {
+func (s *slot[S]) candidate(now int64) candidate {
 	entry := candidate{id: s.key(), timeLeft: s.state.Expiry() - now}
 	if entry.timeLeft > 0 {
 		entry.load = s.state.Load(now)

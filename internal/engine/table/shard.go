@@ -16,10 +16,8 @@ type Shard struct {
 	// longLogIDs has the ID of every long log, and of some that are no longer long.
 	longLogIDs map[ID]struct{}
 
-	places placesByID
-
 	// The padding fills the last cache line, so that no two locks share one. A test checks it.
-	_ [48]byte
+	_ [40]byte
 }
 
 // Advance returns the later of now and the latest time that the shard has seen.

@@ -74,7 +74,7 @@ func (t *Table) Sweep(now int64, from, budget int) int {
 	due := noSweep
 	next := from
 	for next < Shards && budget > 0 {
-		visited, shardDue := t.sweepShard(&t.shards[next], now)
+		visited, shardDue := t.sweepShard(next, now)
 		budget -= visited
 		due = min(due, shardDue)
 		next++
@@ -87,10 +87,11 @@ func (t *Table) Sweep(now int64, from, budget int) int {
 
 // sweepShard locks a shard and sweeps the parts that are due. It returns the number of
 // entries that it looked at, and when the shard is next due.
-func (t *Table) sweepShard(s *Shard, now int64) (visited int, due int64) {
+func (t *Table) sweepShard(shard int, now int64) (visited int, due int64) {
+	s := &t.shards[shard]
 	s.Lock()
 	defer s.Unlock()
-	due = s.places.sweep(now)
+	due = t.places[shard].sweep(now)
 	for _, p := range s.parts() {
 		if p.capacity() > 0 && t.sweepDue(p, now) <= now {
 			visited += p.len()

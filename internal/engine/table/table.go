@@ -6,12 +6,12 @@
 // hash table from [ID] to state.
 //
 //	kinds.go                      a decision, and all else that differs between the kinds
-//	hashtable.go, control.go      the hash table, to which slots.go adds expiry
+//	slots.go, control.go          the hash table
 //	resize.go                     when a part grows and shrinks
 //	forget.go, sweep.go           removing keys, and when expired ones are looked for
 //	evict.go, census.go, rank.go  which keys go at the cap
 //	longlogs.go                   making long logs coarser instead
-//	places.go                     the states of in-flight limits, which stand apart
+//	places.go, places_index.go    the states of in-flight limits, which stand apart
 //	save.go, id.go, ownerless.go  the stored format
 package table
 
@@ -31,6 +31,7 @@ const Shards = 256
 // unlocks, and then calls [Table.Trim]. The table may be above its cap until that returns.
 type Table struct {
 	shards [Shards]Shard
+	places [Shards]placesIndex // apart from the shards, so that all fit in a few cache lines
 
 	maxBytes     int64
 	hasOwnerless bool // some states were loaded without an owner

@@ -191,7 +191,11 @@ func (f *File) save() error {
 // isEmpty reports a store that has nothing to save. A shared one has its count of nodes.
 func (f *File) isEmpty() bool {
 	memory, ok := f.store.(*weir.Memory)
-	return ok && memory.Stats().Keys == 0
+	if !ok {
+		return false
+	}
+	stats := memory.Stats()
+	return stats.Keys == 0 && stats.Bans == 0
 }
 
 // Close saves once more, if there is a store, and lets go of the file. KeepSaving must
