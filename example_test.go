@@ -72,3 +72,17 @@ func ExampleParseLimit() {
 	// 1/2s burst 5 token-bucket
 	// "100/mn": unknown period "mn"; use s, min, h, day, week, month or year
 }
+
+func ExampleAcquire() {
+	ctx := context.Background()
+	streams, _ := weir.New(weir.NewMemory(), "streams", weir.InFlight(1))
+
+	first, _ := weir.Acquire(ctx, streams.Claim("acme", 1))
+	second, _ := weir.Acquire(ctx, streams.Claim("acme", 1))
+	first.Release()
+	third, _ := weir.Acquire(ctx, streams.Claim("acme", 1))
+	defer third.Release()
+
+	fmt.Println(first.Allowed, second.Allowed, third.Allowed)
+	// Output: true false true
+}

@@ -40,11 +40,20 @@ paths:
   /v1/settle:
     post:
       operationId: settle
-      summary: Correct an earlier cost
-      description: Each claim repeats its rule and key, with its token and the actual cost. To settle a token again within an hour changes nothing.
+      summary: Correct an earlier cost, count its status and free its places
+      description: Each claim repeats its rule and key, with its token and the actual cost or the status. To settle a token again within an hour changes nothing.
       requestBody: {$ref: "#/components/requestBodies/Claims"}
       responses:
         "204": {description: Settled.}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/renew:
+    post:
+      operationId: renew
+      summary: Keep the places of an earlier check for another lease_ms
+      description: Each claim repeats its rule and key, with its token.
+      requestBody: {$ref: "#/components/requestBodies/Claims"}
+      responses:
+        "204": {description: Renewed.}
         default: {$ref: "#/components/responses/Error"}
   /healthz:
     get:
@@ -84,7 +93,7 @@ components:
     Error:
       description: >-
         400 for bad input, 401 for a missing token, 403 for a web page's request and 413 for a large
-        body, all of which charge nothing; 503 if the store is set up wrongly.
+        body, all of which charge nothing; 410 for a lease that has lapsed; 503 if the store is set up wrongly.
       content:
         application/json:
           schema:
@@ -103,8 +112,9 @@ components:
           oneOf:
             - {type: string, minLength: 1}
             - {type: array, items: {type: string, minLength: 1}}
-        cost: {type: integer, format: int64, minimum: 0, description: "The default is the rule's cost. Required to settle."}
-        token: {type: string, description: Required to settle.}
+        cost: {type: integer, format: int64, minimum: 0, description: "The default is the rule's cost. Required to settle, unless there is a status or the rule has an in-flight limit."}
+        status: {type: integer, description: "To settle: the HTTP status of the response, for a rule with count."}
+        token: {type: string, description: Required to settle or renew.}
     Verdict:
       type: object
       required: [allowed, remaining, retry_after_ms, delay_ms, degraded]
@@ -114,8 +124,10 @@ components:
         retry_after_ms: {type: [integer, "null"], format: int64, description: "0 if allowed, and null if the cost can never fit."}
         delay_ms: {type: integer, format: int64, description: How long to wait for a turn in a leaky bucket.}
         degraded: {type: boolean, description: The outage policy decided.}
+        banned: {type: boolean, description: The key is banned. Left out if false.}
         rule: {type: string, description: The deciding rule.}
         limit: {type: string, description: The deciding limit.}
         reason: {type: string, description: Why the cost can never fit.}
         token: {type: string, description: "For /v1/settle. With several claims, each has its own."}
+        lease_ms: {type: integer, format: int64, description: "If the token holds places in flight, how long they last without /v1/renew."}
         claims: {type: array, items: {$ref: "#/components/schemas/Verdict"}, description: Each claim's own verdict.}

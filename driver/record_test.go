@@ -1,6 +1,7 @@
 package driver_test
 
 import (
+	"encoding/hex"
 	"errors"
 	"testing"
 	"time"
@@ -44,6 +45,19 @@ func TestARecordChangesOnlyWithItsUsage(t *testing.T) {
 			if err := apply(driver.OpTake); !errors.Is(err, driver.ErrBadRecord) {
 				t.Errorf("%s: %x gave %v", text, damaged, err)
 			}
+		}
+	}
+}
+
+// The data is a record of format 1 with one lease, of ID 7 and cost 3, that lapses at time 256.
+func TestLeasesOfFormatOneStillOpen(t *testing.T) {
+	data, _ := hex.DecodeString("01" + "0100000000000000" + "0100000000000000" + "0700000000000000" + "0300000000000000" + "0001000000000000")
+	meter, _ := weir.InFlight(5).Meter("a")
+	for now, want := range map[int64]int64{255: 2, 256: 5} {
+		call := driver.Call{Entries: []driver.Entry{{Meter: meter, Op: driver.OpPeek}}}
+		err := call.Apply(now, []*driver.Record{{Data: data}})
+		if got := call.Entries[0].Verdict.Remaining; err != nil || got != want {
+			t.Errorf("at %d, %d remain (%v), want %d", now, got, err, want)
 		}
 	}
 }

@@ -118,3 +118,13 @@ func TestSavedViewsOfFormatOneStillOpen(t *testing.T) {
 		equal(t, limit, ask(t, limiter(t, store, "a", limit), "k", 0).Remaining, want)
 	}
 }
+
+// The file has, at midnight, a node's 2 places and a lease of 3, with that node's own lease. It must
+// never be rewritten.
+func TestPlacesOfFormatOneStillOpen(t *testing.T) {
+	clock := midnight()
+	streams := limiter(t, open(t, restored(t, "testdata/places-1.json").URL(), redisstore.WithClock(clock.Now)), "a", "9 in-flight")
+	equal(t, "free places", freePlaces(t, streams, "k"), 4)
+	clock.Advance(weir.LeaseTime)
+	equal(t, "free places once the lease has lapsed", freePlaces(t, streams, "k"), 7)
+}

@@ -25,14 +25,6 @@ kinds[PLACES] = function(count, _, capacity, _, _, extras)
   local waits = extras[3] == 1
   local holderBytes = pack('<d', holder)
 
-  local function find(state)
-    local at = string.find(state, holderBytes, PLACES_HEAD_BYTES + 1, true)
-    while at and (at - PLACES_HEAD_BYTES - 1) % RECORD_BYTES ~= 0 do
-      at = string.find(state, holderBytes, at + 1, true)
-    end
-    return at
-  end
-
   -- prune returns the state without the records that have lapsed, its places in use, and when
   -- to look again. ARGV[4] is the roster, as leases.lua gave it to the node.
   local function prune(state)
@@ -65,71 +57,81 @@ kinds[PLACES] = function(count, _, capacity, _, _, extras)
     return table.concat(kept), used, math.max(pruneAt, clock + PRUNE_AT_MOST_EVERY)
   end
 
-  -- otherRecords are those of a state, but for the one at a position.
-  local function otherRecords(state, at)
+  -- split returns the epoch and the count of the holder's record, or zeros, and all other records.
+  local function split(state)
+    local at = string.find(state, holderBytes, PLACES_HEAD_BYTES + 1, true)
+    while at and (at - PLACES_HEAD_BYTES - 1) % RECORD_BYTES ~= 0 do
+      at = string.find(state, holderBytes, at + 1, true)
+    end
     if not at then
-      return string.sub(state, PLACES_HEAD_BYTES + 1)
+      return 0, 0, string.sub(state, PLACES_HEAD_BYTES + 1)
     end
-    if #state == PLACES_HEAD_BYTES + RECORD_BYTES then
-      return ''
+    local _, itsEpoch, held = read('<ddd', state, at)
+    return itsEpoch, held, string.sub(state, PLACES_HEAD_BYTES + 1, at - 1) .. string.sub(state, at + RECORD_BYTES)
+  end
+
+  -- act returns the holder's count after an entry, whether its record is to be written, and the
+  -- wait. room is what the other holders leave.
+  local function act(mode, cost, least, own, room)
+    if mode == RELEASE and epoch == 0 then
+      return 0, true, 0
+    elseif mode == RELEASE then
+      return own - cost, true, 0
+    elseif mode == RENEW and own > 0 then
+      return own, true, 0
     end
-    return string.sub(state, PLACES_HEAD_BYTES + 1, at - 1) .. string.sub(state, at + RECORD_BYTES)
+    local fits = own + cost <= room and cost <= room -- A node's count can be negative for a moment.
+    if mode == RENEW and not (fits and least == MAY_RETAKE) then
+      return own, false, NEVER
+    elseif mode == FORCE or (mode ~= PEEK and fits) then
+      return own + cost, true, 0
+    elseif cost > capacity then
+      return own, false, NEVER
+    elseif not fits then
+      return own, false, PLACE_WAIT
+    end
+    return own, false, 0
   end
 
   local function step(state, now, cost, mode, least, _, k)
     local wasWanted = 0
     local usedBefore = 0
     local pruneAt = FAR_FUTURE
-    if state then
-      _, wasWanted, usedBefore, pruneAt = read('<BBdd', state)
-    else
-      state = ''
-    end
-    local used = usedBefore
-    local isPruned = now >= pruneAt
-    if isPruned then
-      state, used, pruneAt = prune(state)
-    end
-
-    local at = find(state)
+    local firstHolder
     local ownEpoch = 0
     local own = 0
-    if at then
-      _, ownEpoch, own = read('<ddd', state, at)
+    local otherRecords = ''
+    if state and #state == PLACES_HEAD_BYTES + RECORD_BYTES then -- as it mostly is
+      _, wasWanted, usedBefore, pruneAt, firstHolder, ownEpoch, own = read('<BBddddd', state)
+    elseif state then
+      _, wasWanted, usedBefore, pruneAt = read('<BBdd', state)
     end
-    local others = used
+    local others = usedBefore
+    local isPruned = now >= pruneAt
+    if isPruned then
+      state, others, pruneAt = prune(state)
+    end
+    if state and (isPruned or firstHolder ~= holder) then
+      ownEpoch, own, otherRecords = split(state)
+    end
     if own > 0 then
-      others = used - own
+      others = others - own
     end
 
-    local writes = false
+    local startsEpoch = false
     if ownEpoch > epoch or (ownEpoch < epoch and least == RECORD_MUST_EXIST) then
       return nil, 0, now, BEHIND, 0, 0, 0
     elseif ownEpoch < epoch then
-      own = math.max(least - 1, 0)
-      writes = at ~= nil or own > 0
+      own = 0
+      if least > 1 then
+        own = least - 1
+      end
+      startsEpoch = ownEpoch > 0 or own > 0
     end
-
-    local retry = 0
-    local fits = others + math.max(own, 0) + cost <= capacity
-    if mode == RELEASE then
-      own = own - cost
-      writes = true
-    elseif mode == RENEW and at then
-      writes = true
-    elseif mode == RENEW and not (fits and least == MAY_RETAKE) then
-      retry = NEVER
-    elseif mode == FORCE or (mode ~= PEEK and fits) then
-      own = own + cost
-      writes = true
-    elseif cost > capacity then
-      retry = NEVER
-    elseif not fits then
-      retry = PLACE_WAIT
-    end
-    local isEnded = mode == RELEASE and epoch == 0
-    used = others
-    if own > 0 and not isEnded then
+    local writes, retry
+    own, writes, retry = act(mode, cost, least, own, capacity - others)
+    local used = others
+    if own > 0 then
       used = others + own
     end
 
@@ -144,16 +146,16 @@ kinds[PLACES] = function(count, _, capacity, _, _, extras)
     end
 
     local changed
-    if isEnded then
-      changed = pack('<BBdd', FORMAT, isWanted, used, pruneAt) .. otherRecords(state, at)
-    elseif writes then
+    if writes and epoch == 0 and own == 0 then -- A lease that has ended leaves no record.
+      changed = pack('<BBdd', FORMAT, isWanted, used, pruneAt) .. otherRecords
+    elseif writes or startsEpoch then
       local ending = now + LEASE_TIME
       if ending < pruneAt then
         pruneAt = ending
       end
-      changed = pack('<BBdddddd', FORMAT, isWanted, used, pruneAt, holder, epoch, own, ending) .. otherRecords(state, at)
+      changed = pack('<BBdddddd', FORMAT, isWanted, used, pruneAt, holder, epoch, own, ending) .. otherRecords
     elseif isPruned or isWanted ~= wasWanted then
-      changed = pack('<BBdd', FORMAT, isWanted, used, pruneAt) .. otherRecords(state)
+      changed = pack('<BBdd', FORMAT, isWanted, used, pruneAt) .. string.sub(state, PLACES_HEAD_BYTES + 1)
     end
 
     if used == 0 then
