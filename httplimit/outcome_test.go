@@ -256,6 +256,22 @@ func TestLeavingEarlyDoesNotLowerTheCost(t *testing.T) {
 	s.hasLeft(loopback, 900)
 }
 
+func TestLeavingAfterTheLastEventCostsTheFigure(t *testing.T) {
+	s := newSite(t, `limits: 1000/h, cost: 100, settle: "json:usage.total"`, func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprint(w, "data: {\"usage\": {\"total\": 7}}\n\ndata: [DONE]\n\n")
+		w.(http.Flusher).Flush()
+		<-r.Context().Done()
+		panic(http.ErrAbortHandler) // as a reverse proxy does
+	})
+	stream, err := s.Client().Get(s.URL)
+	if err != nil {
+		t.Fatal(err)
+	}
+	stream.Body.Close()
+	<-s.ended
+	s.hasLeft(loopback, 993)
+}
+
 // fileSender notes what it is asked to copy from, as a server that has sendfile does.
 type fileSender struct {
 	*httptest.ResponseRecorder

@@ -195,11 +195,14 @@ func (w *watcher) finish(panicked bool) {
 	if w.hijacked != nil && w.ticket.HoldsPlaces() {
 		releaseWhenClosed(w.ticket.DetachPlaces(), w.hijacked)
 	}
-	outcome := admit.Outcome{Figure: w.figure, Partial: panicked || w.isPartial()}
-	_ = w.ticket.Finish(outcome) // the gate has logged any error
+	isPartial := panicked || w.isPartial()
 	for _, reader := range w.readers {
-		reader.Figure(nil) // which frees one that the ticket had no use for
+		reader.Figure(w.response.Header()) // which ends the reader, even if the ticket has no use for it
+		if reader.SawLastEvent() {
+			isPartial = false
+		}
 	}
+	_ = w.ticket.Finish(admit.Outcome{Figure: w.figure, Partial: isPartial}) // the gate has logged any error
 }
 
 // rulesWith names the request's rules whose policy passes a test.

@@ -21,13 +21,16 @@ const (
 )
 
 // An eventScanner hands the data of server-sent events to a jsonScanner, one document for each
-// event. Its states are those of lineState. Invariant: it holds none of the stream's bytes.
+// event. Its states are those of lineState. Invariant: of the stream's bytes, it holds only the
+// start of the current line.
 type eventScanner struct {
 	json *jsonScanner
 
 	state   lineState
 	matched int  // how many bytes of dataPrefix the line has begun with
 	afterCR bool // an LF that comes next belongs to the line that has ended
+
+	ending streamEnding
 }
 
 func (s *eventScanner) write(p []byte) {
@@ -60,6 +63,7 @@ func beforeLineEnd(p []byte) []byte {
 }
 
 func (s *eventScanner) extendLine(text []byte) {
+	s.ending.extendLine(text)
 	for s.state == inPrefix && len(text) > 0 {
 		if text[0] != dataPrefix[s.matched] {
 			s.state = inOtherLine
@@ -77,6 +81,7 @@ func (s *eventScanner) extendLine(text []byte) {
 }
 
 func (s *eventScanner) endLine() {
+	s.ending.endLine()
 	isBlank := s.state == inPrefix && s.matched == 0
 	if isBlank {
 		s.json.restart()

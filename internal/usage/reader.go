@@ -17,6 +17,8 @@ type Reader struct {
 	size     int64
 	finished bool
 
+	sawLastEvent bool
+
 	content      *contentScanner // nil unless the source is JSON and the reader is open
 	encoding     string
 	decompressor *decompressor // nil before the first byte of a compressed body
@@ -75,6 +77,10 @@ func (r *Reader) Figure(trailer http.Header) (int64, bool) {
 	return r.terms.total()
 }
 
+// SawLastEvent reports whether the body had the event that ends a stream of OpenAI or Anthropic.
+// Its figure is then final, even if the response broke off. It is false before Figure is called.
+func (r *Reader) SawLastEvent() bool { return r.sawLastEvent }
+
 func (r *Reader) finish(trailer http.Header) {
 	if r.source.kind == Header {
 		r.readFields(trailer, "")
@@ -85,6 +91,9 @@ func (r *Reader) finish(trailer http.Header) {
 		if !withinBound {
 			r.terms = sum{}
 		}
+	}
+	if r.content != nil {
+		r.sawLastEvent = r.content.events.ending.hasPassed
 	}
 	r.content = nil
 	r.decompressor = nil

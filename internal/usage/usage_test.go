@@ -222,3 +222,27 @@ func TestErrorsNameTheMend(t *testing.T) {
 		}
 	}
 }
+
+func TestTheLastEventOfAStream(t *testing.T) {
+	for body, want := range map[string]bool{
+		chatStream: true,
+		strings.ReplaceAll(chatStream, "\n", "\r\n"): true,
+		responsesStream:   true,
+		messagesStream:    true,
+		"data:[DONE]\n\n": true,
+		messageStart:      false,
+		strings.TrimSuffix(responsesStream, "\n"):         false,
+		"data: {\"text\": \"\\ndata: [DONE]\\n\\n\"}\n\n": false,
+		"data: message_stop\n\n":                          false,
+		"event: response.completed_in_part\n\n":           false,
+	} {
+		reader := parse(t, total).NewReader(nil)
+		for i := range len(body) {
+			_, _ = reader.Write([]byte{body[i]})
+		}
+		reader.Figure(nil)
+		if reader.SawLastEvent() != want {
+			t.Errorf("%q: want %v", body, want)
+		}
+	}
+}
