@@ -3,6 +3,7 @@ package admit
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"github.com/weir-go/weir"
@@ -38,12 +39,25 @@ func (c *correction) apply(ctx context.Context) error {
 	return err
 }
 
+// applyAll sends the corrections to a shared store all at once, so that each further rule adds no
+// round trip to the wait.
 func applyAll(ctx context.Context, corrections []correction) error {
-	var errs []error
+	errs := make([]error, len(corrections))
+	var sent sync.WaitGroup
 	for i := range corrections {
-		errs = append(errs, corrections[i].apply(ctx))
+		if corrections[i].isInMemory() {
+			errs[i] = corrections[i].apply(ctx)
+		} else {
+			sent.Go(func() { errs[i] = corrections[i].apply(ctx) })
+		}
 	}
+	sent.Wait()
 	return errors.Join(errs...)
+}
+
+func (c *correction) isInMemory() bool {
+	_, isMemory := c.claim.Limiter.Store().(*weir.Memory)
+	return isMemory
 }
 
 // plan runs a function that changes the ledger, and returns its corrections.
@@ -62,12 +76,12 @@ func (t *Ticket) amend(change func() []correction) error {
 	return applyAll(t.uninterrupted(), corrections)
 }
 
-// longestFinish is how long the end of a response waits for a shared store. A store nearby
+// longestFinish is how long the end of a response waits for its corrections. A store nearby
 // answers sooner, so the client's next request sees the settled cost.
 const longestFinish = 5 * time.Millisecond
 
-// applyBriefly returns after longestFinish at most, and leaves the rest to a goroutine.
-func (g *Gate) applyBriefly(ctx context.Context, corrections []correction) {
+// applyInBackground returns a channel that is closed when the corrections have been applied.
+func (g *Gate) applyInBackground(ctx context.Context, corrections []correction) <-chan struct{} {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
@@ -76,8 +90,5 @@ func (g *Gate) applyBriefly(ctx context.Context, corrections []correction) {
 			g.OnError(ctx, err)
 		}
 	}()
-	select {
-	case <-done:
-	case <-time.After(longestFinish):
-	}
+	return done
 }

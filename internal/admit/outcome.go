@@ -2,8 +2,8 @@ package admit
 
 import (
 	"slices"
+	"time"
 
-	"github.com/weir-go/weir"
 	"github.com/weir-go/weir/internal/usage"
 )
 
@@ -54,7 +54,7 @@ func (t *Ticket) noteFigure(claim int, actual int64) []correction {
 
 // Finish ends a running or resumed request with its outcome, and frees its places. It does
 // nothing to any other ticket. If the gate holds requests, Finish does not keep the client
-// waiting for a slow store, and only the gate's OnError sees that store's error.
+// waiting while a slow store settles, and only the gate's OnError sees that store's error.
 func (t *Ticket) Finish(outcome Outcome) error {
 	was := t.state
 	if was != running && was != resumed {
@@ -78,11 +78,18 @@ func (t *Ticket) finishLedger(outcome Outcome) error {
 	if len(corrections) == 0 {
 		return nil
 	}
-	_, isInMemory := t.Claims[0].Limiter.Store().(*weir.Memory)
-	if isInMemory || !t.gate.Holds {
+	if corrections[0].isInMemory() || !t.gate.Holds {
 		return applyAll(t.uninterrupted(), corrections)
 	}
-	t.gate.applyBriefly(t.uninterrupted(), corrections)
+	timeout := time.After(longestFinish)
+	applied := t.gate.applyInBackground(t.uninterrupted(), corrections)
+	// The client may have the whole of a body of known length by now, and be sending its next
+	// request. So the places do not wait for the corrections.
+	t.release()
+	select {
+	case <-applied:
+	case <-timeout:
+	}
 	return nil
 }
 

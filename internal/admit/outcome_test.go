@@ -290,3 +290,33 @@ func TestASlowStoreDoesNotHoldUpTheEndOfAResponse(t *testing.T) {
 		r.hasLeft("a", 60)
 	})
 }
+
+func TestAStatusWaitsOneRoundTripForAllItsRefunds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRigOn(t, &slowStore{weir.NewMemory()}, `rules: [{name: a, limits: 5/h, count: 401}, {name: b, limits: 9/h, count: 429}]`)
+		ticket := r.decide(t.Context())
+		defer ticket.Close()
+		start := time.Now()
+		ticket.Respond(200)
+		if took := time.Since(start); took != time.Second {
+			t.Errorf("responding took %v", took)
+		}
+		r.hasLeft("a", 5)
+		r.hasLeft("b", 9)
+	})
+}
+
+func TestPlacesDoNotWaitForTheSettling(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRigOn(t, &slowStore{weir.NewMemory()}, `rules: [{name: a, limits: 100/h, settle: bytes}, {name: b, limits: 1 in-flight}]`)
+		ticket := r.decide(t.Context())
+		defer ticket.Close()
+		start := time.Now()
+		_ = ticket.Finish(admit.Outcome{Figure: figure(40)})
+		if took := time.Since(start); took != time.Second {
+			t.Errorf("finishing took %v, and freeing the place takes 1s", took)
+		}
+		r.hasLeft("a", 60)
+		r.hasLeft("b", 1)
+	})
+}
