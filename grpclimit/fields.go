@@ -35,10 +35,8 @@ func fieldAt(message protoreflect.Message, path []string) (protoreflect.FieldDes
 // requestMessage is the request of a unary call, as the body that rules read keys from.
 type requestMessage struct{ protoreflect.Message }
 
-func (m requestMessage) Form(name string) ([]string, bool) { return m.JSON(name) }
-
-// JSON has a value for each item of a repeated field.
-func (m requestMessage) JSON(path string) (values []string, readable bool) {
+// Find has a value for each item of a repeated field.
+func (m requestMessage) Find(path string) (values []string, readable bool) {
 	field, value, found := fieldAt(m.Message, strings.Split(path, "."))
 	switch {
 	case !found:

@@ -20,19 +20,11 @@ type requestBody struct {
 	isWhole bool
 }
 
-// Form also serves a form that middleware further out has parsed, and so has left no body of.
-func (b *requestBody) Form(name string) ([]string, bool) {
+// Find also serves a form that middleware further out has parsed, and so has left no body of.
+func (b *requestBody) Find(name string) ([]string, bool) {
 	if len(b.request.PostForm) > 0 {
 		return bodyfield.Query(b.request.PostForm.Encode(), name)
 	}
-	return b.find(bodyfield.Form, name)
-}
-
-func (b *requestBody) JSON(path string) ([]string, bool) { return b.find(bodyfield.JSON, path) }
-
-type findField func(contentType, contentEncoding string, body []byte, name string) (values []string, readable bool)
-
-func (b *requestBody) find(find findField, name string) ([]string, bool) {
 	if !b.isAsked {
 		b.isAsked = true
 		b.content, b.isWhole = b.read()
@@ -43,7 +35,7 @@ func (b *requestBody) find(find findField, name string) ([]string, bool) {
 	// Servers differ on which of two such headers counts. Joined, two types are malformed.
 	contentType := strings.Join(b.request.Header["Content-Type"], ",")
 	encoding := strings.Join(b.request.Header["Content-Encoding"], ",")
-	return find(contentType, encoding, b.content, name)
+	return bodyfield.Find(contentType, encoding, b.content, name)
 }
 
 func (b *requestBody) read() (content []byte, isWhole bool) {

@@ -68,11 +68,7 @@ func combine(keys [][]string, part int, values []string) (combined [][]string) {
 
 // bodyValues has at least one value, which is empty if the request lacks the field.
 func (p KeyPart) bodyValues(v *view) []string {
-	read := v.Body.JSON
-	if p.From == FromForm {
-		read = v.formValues
-	}
-	written, readable := read(p.Name)
+	written, readable := v.fieldValues(p.Name)
 	if !readable {
 		return []string{Unreadable}
 	}
@@ -90,9 +86,9 @@ func (p KeyPart) bodyValues(v *view) []string {
 	return slices.Compact(values)
 }
 
-// formValues takes in the query, which many frameworks merge with the form.
-func (v *view) formValues(name string) (values []string, readable bool) {
-	values, readable = v.Body.Form(name)
+// fieldValues takes in the query, which many frameworks merge with a form and with JSON.
+func (v *view) fieldValues(name string) (values []string, readable bool) {
+	values, readable = v.Body.Find(name)
 	_, query, _ := strings.Cut(v.Target, "?")
 	inQuery, queryIsReadable := bodyfield.Query(query, name)
 	return slices.Concat(values, inQuery), readable && queryIsReadable
@@ -111,7 +107,7 @@ func (s *Set) readFormOverrides(v *view, candidates []int32) {
 	if v.Body == nil || len(s.methods) == 0 || !slices.ContainsFunc(candidates, readsThisBody) {
 		return
 	}
-	methods, _ := v.Body.Form("_method")
+	methods, _ := v.Body.Find("_method")
 	for _, method := range methods {
 		s.readOverride(v, method)
 	}

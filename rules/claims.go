@@ -30,8 +30,7 @@ type Header = request.Header
 // Body gives every value that an application might take for a field of the body, and reports
 // whether the body could be read:
 //
-//	Form(name string) (values []string, readable bool)
-//	JSON(path string) (values []string, readable bool)
+//	Find(field string) (values []string, readable bool)
 type Body = request.Body
 
 // Claims appends a claim for each rule that the request meets, in the order of the

@@ -68,12 +68,10 @@ type body struct {
 	asked int
 }
 
-func (b *body) Form(name string) ([]string, bool) {
+func (b *body) Find(name string) ([]string, bool) {
 	b.asked++
-	return bodyfield.Form("", "", []byte(b.text), name)
+	return bodyfield.Find("", "", []byte(b.text), name)
 }
-
-func (b *body) JSON(path string) ([]string, bool) { return b.Form(path) }
 
 // claimsOf lists the claims of a request as name=key.
 func claimsOf(set *rules.Set, head string, b rules.Body) string {
@@ -106,6 +104,14 @@ func TestKeysFromABody(t *testing.T) {
 	}
 	if got := claimsOf(set, "POST /?user=made-up", nil); got != "a=203.0.113.9" {
 		t.Errorf("with a body that cannot be seen, got %q", got)
+	}
+}
+
+func TestADecoyInJSONDoesNotHideTheNameInTheQuery(t *testing.T) {
+	set := parse(t, `rules: [{name: a, key: "json:user.email", limits: 5/h}]`)
+	got := claimsOf(set, "POST /?user[email]=ann", &body{text: `{"user": {"email": "decoy"}}`})
+	if got != "a=json:ann a=json:decoy" {
+		t.Errorf("got %s", got)
 	}
 }
 

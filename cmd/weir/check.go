@@ -88,12 +88,8 @@ type givenBody struct {
 	content     []byte
 }
 
-func (b givenBody) Form(name string) ([]string, bool) {
-	return bodyfield.Form(b.contentType, "", b.content, name)
-}
-
-func (b givenBody) JSON(path string) ([]string, bool) {
-	return bodyfield.JSON(b.contentType, "", b.content, path)
+func (b givenBody) Find(name string) ([]string, bool) {
+	return bodyfield.Find(b.contentType, "", b.content, name)
 }
 
 func (f *checkFlags) httpRequest() (*http.Request, error) {

@@ -28,16 +28,12 @@ const (
 // extendedParameter matches the forms name*= and name*0=, which only some parsers know.
 var extendedParameter = regexp.MustCompile(`(?i)\b(name|boundary|charset)\*`)
 
-// Form returns the values of a form's field, as they are written.
-func Form(contentType, contentEncoding string, body []byte, name string) (values []string, readable bool) {
+// Find returns the values of a field, as they are written. The name is that in a form, or a dotted
+// path such as user.email.
+func Find(contentType, contentEncoding string, body []byte, name string) (values []string, readable bool) {
 	s := newSearch(name)
 	s.readBody(contentType, contentEncoding, body)
 	return s.result()
-}
-
-// JSON returns the values at a dotted path, such as user.email, as they are written.
-func JSON(contentType, contentEncoding string, body []byte, path string) (values []string, readable bool) {
-	return Form(contentType, contentEncoding, body, path)
 }
 
 // Query returns the values of a form's field in the query of a URL, which is still escaped.

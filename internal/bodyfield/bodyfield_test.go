@@ -74,7 +74,7 @@ func TestForm(t *testing.T) {
 		{"two boundaries", "multipart/form-data; xboundary=C; boundary=B", ann + lastDelimiter, unreadable},
 		{"too many parts", multipartType, strings.Repeat(ann, 1001) + lastDelimiter, unreadable},
 	} {
-		got := describe(bodyfield.Form(test.contentType, "", []byte(test.body), "user_name"))
+		got := describe(bodyfield.Find(test.contentType, "", []byte(test.body), "user_name"))
 		if got != test.want {
 			t.Errorf("%s: got %q, want %q", test.name, got, test.want)
 		}
@@ -99,7 +99,7 @@ func TestJSON(t *testing.T) {
 		{"deep arrays", jsonType, `{"user":{"email":[[[[["a"]]]]]}}`, unreadable},
 		{"deep nesting", jsonType, strings.Repeat("[", bodyfield.MaxBytes), unreadable},
 	} {
-		got := describe(bodyfield.JSON(test.contentType, "", []byte(test.body), "user.email"))
+		got := describe(bodyfield.Find(test.contentType, "", []byte(test.body), "user.email"))
 		if got != test.want {
 			t.Errorf("%s: got %q, want %q", test.name, got, test.want)
 		}
@@ -137,7 +137,7 @@ func TestCompressedBodies(t *testing.T) {
 		{"two encodings", "gzip, gzip", gzipped("name=ann", ""), unreadable},
 		{"a bomb", "gzip", gzipped("name=decoy"+strings.Repeat("&", bodyfield.MaxBytes), ""), unreadable},
 	} {
-		got := describe(bodyfield.Form(formType, test.encoding, test.body, "name"))
+		got := describe(bodyfield.Find(formType, test.encoding, test.body, "name"))
 		if got != test.want {
 			t.Errorf("%s: got %q, want %q", test.name, got, test.want)
 		}
@@ -172,7 +172,7 @@ func FuzzFindsWhatGoFinds(f *testing.F) {
 	f.Add(part(`name="name"`, "ann") + lastDelimiter)
 	f.Fuzz(func(t *testing.T, body string) {
 		expect := func(contentType string, wanted ...string) {
-			values, readable := bodyfield.Form(contentType, "", []byte(body), "name")
+			values, readable := bodyfield.Find(contentType, "", []byte(body), "name")
 			for i, value := range values {
 				values[i] = bodyfield.Normalize(value)
 			}

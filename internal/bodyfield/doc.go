@@ -1,16 +1,16 @@
 // Package bodyfield finds a key, such as the name at a login, in the body of a request.
 //
 // Frameworks differ in how they read a body, and the limiter does not know which one stands
-// behind it. So that padding or repeating a field buys no quota, [Form] and [JSON] return every
+// behind it. So that padding or repeating a field buys no quota, [Find] returns every
 // value that a common framework might take for the field, and the caller charges each of them.
 //
-// Many frameworks put forms and JSON into one set of parameters, so both functions read both.
-// They differ only in how the field is named: the form name user[email] is the path user.email.
+// Many frameworks put forms and JSON into one set of parameters, so it reads both. The form name
+// user[email] is the path user.email.
 //
-//   - In a form, urlencoded or multipart, they find each repeat of the name, in any case and
-//     with any escapes. They also find it after a semicolon, with an index (name[], name[0]),
+//   - In a form, urlencoded or multipart, it finds each repeat of the name, in any case and
+//     with any escapes. It also finds it after a semicolon, with an index (name[], name[0]),
 //     and with the dots, spaces and brackets that PHP turns into underscores.
-//   - In JSON they find each repeat of the name and of its parents, in any case and with any
+//   - In JSON it finds each repeat of the name and of its parents, in any case and with any
 //     escapes. A number, true or false is a value, and an array stands for its elements.
 //     JSON is read whatever the Content-Type says, and may start with a byte order mark.
 //   - A body may have one Content-Encoding of gzip, deflate, zstd or br. A form is then also

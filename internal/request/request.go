@@ -25,12 +25,11 @@ type Request struct {
 	Body Body
 }
 
-// Body gives the fields of a request's body, and is asked only if a rule needs one. Each method
-// returns every value that an application might take for the field, and reports whether the
-// body could be read.
+// Body gives the fields of a request's body, and is asked only if a rule needs one. Find
+// returns every value that an application might take for a form's name or a JSON path, and reports
+// whether the body could be read.
 type Body interface {
-	Form(name string) (values []string, readable bool)
-	JSON(path string) (values []string, readable bool)
+	Find(field string) (values []string, readable bool)
 }
 
 // Header gives the values of a header, by its canonical name.

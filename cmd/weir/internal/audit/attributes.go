@@ -113,13 +113,10 @@ func (a *attributes) absentPeer() string {
 	return rules.SharedKey
 }
 
-// Form implements rules.Body.
-func (a *attributes) Form(name string) (values []string, readable bool) {
+// Find implements rules.Body.
+func (a *attributes) Find(name string) (values []string, readable bool) {
 	return []string{a.get(a.inBody[name])}, true
 }
-
-// JSON implements rules.Body.
-func (a *attributes) JSON(path string) (values []string, readable bool) { return a.Form(path) }
 
 var preflightMethod = []string{http.MethodGet}
 
