@@ -51,6 +51,8 @@ func TestNonsenseAboutOutcomesNamesItsLineAndMend(t *testing.T) {
 		"limits: 5/h; settle: {json: usage.total_tokens}":                           "4: settle is one source",
 		"limits: 5/h; settle: usage.total_tokens":                                   `4: "usage.total_tokens": unknown source; use json:PATH`,
 		"limits: 5/h; match: {method: GET}; key: form:user":                         "5: key form:user is read from the body, and a GET has none",
+		"limits: 5/h; key: json:users.0.name":                                       `4: key "json:users.0.name" has an index; leave it out`,
+		"limits: 5/h; key: form:[]":                                                 `4: unknown key "form:[]"`,
 		"limits: 5/h; key: json:$.user":                                             `4: key "json:$.user" needs the names of fields`,
 		"limits: 5/h; key: form:user; overrides: [{keys: [Ann, ann], limits: 9/h}]": "5: this key has an override already",
 	} {

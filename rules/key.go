@@ -70,6 +70,8 @@ var token = regexp.MustCompile("^[-!#$%&'*+.^_`|~0-9A-Za-z]+$")
 // jsonPath leaves out what other path languages use for roots, indexes and wildcards.
 var jsonPath = regexp.MustCompile(`^[^.\[\]*+]+(\.[^.\[\]*+]+)*$`)
 
+var arrayIndex = regexp.MustCompile(`(^|\.)[0-9]+(\.|$)`)
+
 // ParseKeyPart reads ip, user, or a source and a name, such as header:X-API-Key.
 func ParseKeyPart(text string) (KeyPart, error) {
 	from, name, _ := strings.Cut(text, ":")
@@ -88,8 +90,15 @@ func ParseKeyPart(text string) (KeyPart, error) {
 		if !jsonPath.MatchString(p.Name) || strings.HasPrefix(p.Name, "$.") {
 			return p, fmt.Errorf("key %q needs the names of fields with dots between them, such as json:user.email", text)
 		}
+		if arrayIndex.MatchString(p.Name) {
+			return p, fmt.Errorf("key %q has an index; leave it out, as an array stands for all its elements", text)
+		}
 		return p, nil
-	case FromQuery, FromCookie, FromPath, FromForm, FromField:
+	case FromForm:
+		if strings.Trim(p.Name, ".[]") != "" {
+			return p, nil
+		}
+	case FromQuery, FromCookie, FromPath, FromField:
 		if p.Name != "" {
 			return p, nil
 		}

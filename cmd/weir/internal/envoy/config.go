@@ -205,6 +205,9 @@ func ownLimits(texts yamlfile.Node) (limits []weir.Limit) {
 		if l.Algorithm() == weir.AlgorithmLeakyBucket {
 			item.Failf("Envoy cannot hold a request for its turn in a leaky-bucket; use token-bucket")
 		}
+		if l.Algorithm() == weir.AlgorithmInFlight {
+			item.Failf("Envoy does not say when a request ends, so no place in flight could be freed; use a limit such as 100/min, or weir proxy")
+		}
 		limits = append(limits, l)
 	}
 	return limits

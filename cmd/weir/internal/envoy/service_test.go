@@ -220,6 +220,7 @@ var badConfigs = map[string]string{
 	"- {key: k, rate_limit: {unit: day, name: a, replaces: [{name: a}]}}":           "another limit",
 	"- {key: k, rate_limit: {unit: day, limits: 1/s}}":                              "takes the place",
 	"- {key: k, rate_limit: {limits: 1/s leaky-bucket}}":                            "use token-bucket",
+	"- {key: k, rate_limit: {limits: [1/s, 4 in-flight]}}":                          "f:3: Envoy does not say when a request ends",
 }
 
 func TestBadConfigs(t *testing.T) {
