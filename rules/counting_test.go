@@ -8,6 +8,7 @@ import (
 
 	"github.com/weir-go/weir"
 	"github.com/weir-go/weir/internal/bodyfield"
+	"github.com/weir-go/weir/internal/mask"
 	"github.com/weir-go/weir/rules"
 )
 
@@ -133,7 +134,7 @@ func TestABodyIsReadOnlyForARuleThatNeedsIt(t *testing.T) {
 func TestAGivenKeyIsSpelledAsOneFromABody(t *testing.T) {
 	for _, c := range []struct{ part, given, key, shown string }{
 		{"json:user.email", " Ann@Example.com", "json:ann@example.com", "ann@example.com"},
-		{"form:otp", "123456", "form:123456", rules.Mask("123456")},
+		{"form:otp", "123456", "form:123456", mask.Secret("123456")},
 		{"form:otp", rules.Unreadable, "form:(UNREADABLE)", rules.Unreadable},
 	} {
 		rule := parse(t, `rules: [{name: a, limits: 5/h, key: "`+c.part+`"}]`).Rules()[0]

@@ -1,12 +1,12 @@
 package rules
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/weir-go/weir/internal/mask"
 )
 
 // This file keeps secrets in keys from pages, reports and logs.
@@ -15,7 +15,7 @@ import (
 var listedValue = regexp.MustCompile(`([a-z]+)=("(?:[^"\\]|\\.)*")`)
 
 // ShowKey is a claim's key as people may see it. A value that may be a secret, from
-// a header, a query, a cookie or a body, is cut down to [Mask].
+// a header, a query, a cookie or a body, is cut down to its start and a digest.
 func (r *Rule) ShowKey(key string) string {
 	if len(r.Key) > 1 {
 		return listedValue.ReplaceAllStringFunc(key, func(part string) string {
@@ -44,7 +44,7 @@ func (r *Rule) show(from From, value string) string {
 	secretSource := from == FromHeader || from == FromQuery || from == FromCookie
 	secretInBody := value != Unreadable && slices.ContainsFunc(r.Key, func(p KeyPart) bool { return p.From == from && p.isSecretInBody() })
 	if secretField || secretSource || secretInBody || secretLike.MatchString(value) {
-		return Mask(value)
+		return mask.Secret(value)
 	}
 	return value
 }
@@ -56,11 +56,4 @@ var publicName = regexp.MustCompile(`(?i)(user|name|login|mail|account|tenant|or
 func (p KeyPart) isSecretInBody() bool {
 	isPublic := publicName.MatchString(p.Name) && !secretName.MatchString(p.Name)
 	return p.InBody() && !isPublic
-}
-
-// Mask is at most a quarter of a secret, and the start of its SHA-256, by which an
-// operator can tell it from others.
-func Mask(secret string) string {
-	digest := sha256.Sum256([]byte(secret))
-	return strings.ToValidUTF8(secret[:min(len(secret)/4, 6)], "") + "…sha256:" + hex.EncodeToString(digest[:4])
 }

@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/weir-go/weir/internal/mask"
 )
 
 // Match selects requests. Each list that is not empty must have an item that fits.
@@ -50,7 +52,7 @@ func (m Match) String() string {
 		values := slices.Clone(h.Values)
 		for i, value := range values {
 			if secretHeader.MatchString(h.Name) && !isWildcard(value) {
-				values[i] = Mask(value)
+				values[i] = mask.Secret(value)
 			}
 		}
 		add(fmt.Sprintf("header %s:", h.Name), values)

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/weir-go/weir"
+	"github.com/weir-go/weir/internal/mask"
 	"github.com/weir-go/weir/rules"
 )
 
@@ -166,10 +167,10 @@ rules:
 		rule, _ := set.Rule(name(c))
 		return rule.ShowKey(c.Key)
 	}, map[string]string{
-		"GET /h\nX-Api-Key: " + secret: rules.Mask(secret), "GET /h": "203.0.113.9", "GET /u\nUser: ann": "ann",
-		"GET /l?k=" + secret + "\nUser: ann": "user:ann query:" + rules.Mask(secret),
+		"GET /h\nX-Api-Key: " + secret: mask.Secret(secret), "GET /h": "203.0.113.9", "GET /u\nUser: ann": "ann",
+		"GET /l?k=" + secret + "\nUser: ann": "user:ann query:" + mask.Secret(secret),
 	})
-	if masked := rules.Mask(secret); !strings.HasPrefix(masked, "sk_liv…") {
+	if masked := mask.Secret(secret); !strings.HasPrefix(masked, "sk_liv…") {
 		t.Errorf("the mask is %q", masked)
 	}
 }
