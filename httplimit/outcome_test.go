@@ -357,3 +357,21 @@ func TestRoutersThatAnswerPastTheMiddleware(t *testing.T) {
 		t.Errorf("the log is %q", log)
 	}
 }
+
+func TestAStatusThatComesAfterTheMiddlewareStillCounts(t *testing.T) {
+	logged(t)
+	var kept http.ResponseWriter
+	s := newSite(t, "limits: 2/h, count: 401, ban: 2h", func(w http.ResponseWriter, _ *http.Request) { kept = w })
+	answerLate := func(status int) {
+		s.limited.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/", nil))
+		kept.WriteHeader(status)
+		kept.WriteHeader(status)
+	}
+	answerLate(http.StatusNotFound)
+	answerLate(http.StatusUnauthorized)
+	s.hasLeft("192.0.2.1", 1)
+	answerLate(http.StatusUnauthorized)
+	if !s.peek("192.0.2.1").Banned() {
+		t.Error("two late failures started no ban")
+	}
+}

@@ -28,13 +28,15 @@ type watcher struct {
 	request  *http.Request
 	response http.ResponseWriter
 
-	hasHead    bool
-	awaitsRPC  bool // the status is that of a gRPC call, and comes in the trailers
-	readers    []sourceReader
-	sent       int64    // bytes of the body
-	brokeOff   bool     // some of the response was not sent, or was not seen
-	hijacked   net.Conn // nil unless the handler has taken the connection
-	assumedFor []string // the rules that were given a status of 200 as the handler had sent none
+	hasHead   bool
+	awaitsRPC bool // the status is that of a gRPC call, and comes in the trailers
+	readers   []sourceReader
+	sent      int64    // bytes of the body
+	brokeOff  bool     // some of the response was not sent, or was not seen
+	hijacked  net.Conn // nil unless the handler has taken the connection
+
+	assumption *admit.Assumption // nil unless the handler has returned with no status, and 200 stands in
+	assumedFor []string          // the rules that were given that status
 }
 
 type sourceReader struct {
@@ -85,7 +87,7 @@ func (w *watcher) writeHeader(status int) {
 	isInterim := status < http.StatusOK && !counting.IsFinal(status)
 	if !isInterim {
 		w.noteHead(status)
-		w.noteLateHead()
+		w.noteLateHead(status)
 	}
 	w.response.WriteHeader(status)
 }

@@ -4,6 +4,7 @@ import (
 	"net/http"
 
 	"github.com/weir-go/weir/internal/counting"
+	"github.com/weir-go/weir/internal/request"
 )
 
 // This file is for routers that answer without the watcher. Under gin a handler writes to the
@@ -19,8 +20,7 @@ type routerWriter interface {
 func (w *watcher) noteUnseenHead() {
 	router, knowsStatus := w.response.(routerWriter)
 	if !knowsStatus || router.Status() == 0 {
-		w.noteHead(http.StatusOK)
-		w.assumedFor = w.rulesWith((*counting.Policy).NeedsResponse)
+		w.assumeOK()
 		return
 	}
 	w.noteHead(router.Status())
@@ -30,9 +30,24 @@ func (w *watcher) noteUnseenHead() {
 	}
 }
 
+// assumeOK takes the status that a server sends for a handler that has sent none.
+func (w *watcher) assumeOK() {
+	isRPC := request.IsGRPC(w.response.Header().Get("Content-Type")) // whose status is in its header
+	if !isRPC && !w.hasHungUp() {
+		w.assumption = w.ticket.Assume(http.StatusOK)
+		w.assumedFor = w.rulesWith((*counting.Policy).NeedsResponse)
+	}
+	w.noteHead(http.StatusOK)
+}
+
 // noteLateHead is for a status that is written once the ticket is gone.
-func (w *watcher) noteLateHead() {
-	w.warn(w.assumedFor, "a response was written after the middleware had returned, and was taken for an empty 200; "+wrapTheRouter)
+func (w *watcher) noteLateHead(status int) {
+	if w.assumption == nil {
+		return
+	}
+	w.assumption.Correct(status)
+	w.assumption = nil
+	w.warn(w.assumedFor, "a response was written after the middleware had returned, so its request may have been counted late or as an empty 200; "+wrapTheRouter)
 }
 
 const wrapTheRouter = "put the middleware around the whole router"

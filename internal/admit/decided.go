@@ -1,6 +1,11 @@
 package admit
 
-import "context"
+import (
+	"context"
+
+	"github.com/weir-go/weir"
+	"github.com/weir-go/weir/internal/counting"
+)
 
 // This file counts what needs no response: a refusal, and a cost that is final from the start.
 
@@ -13,7 +18,7 @@ func (t *Ticket) countDecision() {
 	}
 	for i := range t.Claims {
 		if t.countsRefusal(i) {
-			_ = t.reportError(t.chargeRefusal(t.uninterrupted(), i))
+			_ = t.reportError(chargeFinished(t.uninterrupted(), t.Claims[i], t.Policy(i)))
 		}
 	}
 }
@@ -46,13 +51,12 @@ func (t *Ticket) countsRefusal(claim int) bool {
 	return true
 }
 
-func (t *Ticket) chargeRefusal(ctx context.Context, claim int) error {
-	c := &t.Claims[claim]
+// chargeFinished charges a claim that holds no cost, and counts that towards its rule's ban.
+func chargeFinished(ctx context.Context, c weir.Claim, policy *counting.Policy) error {
 	charge, err := c.Limiter.Charge(ctx, c.Key, c.Cost)
-	ban := t.Policy(claim).Ban
-	if err != nil || ban == nil || !charge.Charged() {
+	if err != nil || policy.Ban == nil || !charge.Charged() {
 		return err
 	}
-	_, err = c.Limiter.Strike(ctx, c.Key, c.Cost, *ban)
+	_, err = c.Limiter.Strike(ctx, c.Key, c.Cost, *policy.Ban)
 	return err
 }
