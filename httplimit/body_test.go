@@ -118,3 +118,13 @@ func TestTheMemoryForBodiesIsBoundedAndSparesSmallOnes(t *testing.T) {
 	send(large)
 	s.hasLeft("form:bob", 1000-128)
 }
+
+func TestAnEmptyReadDoesNotEndTheBody(t *testing.T) {
+	s := newSite(t, byUser, func(w http.ResponseWriter, r *http.Request) {
+		_, err := r.Body.Read(nil)
+		fmt.Fprint(w, err, " ", r.FormValue("user"))
+	})
+	if got := s.answers("user=ann", 200); got != "<nil> ann" {
+		t.Errorf("the handler saw %q", got)
+	}
+}

@@ -115,6 +115,9 @@ func (a *readAhead) take(p []byte) (int, error) {
 }
 
 func (a *readAhead) Read(p []byte) (int, error) {
+	if len(p) == 0 { // the source would report its end, though the buffer may have more
+		return 0, nil
+	}
 	n, err := a.take(p)
 	if n == 0 && err == nil {
 		<-a.done
