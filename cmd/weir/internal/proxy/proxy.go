@@ -82,6 +82,7 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}()
 	reverse.ServeHTTP(&e.writer, r)
 	aborted = false
+	e.writer.lastByte.send(w)
 
 	if e.uploadOutlastsResponse() {
 		_ = e.writer.FlushError()
@@ -110,6 +111,7 @@ func (e *exchange) prepareResponse(response *http.Response) error {
 		response.Header.Del("Content-Length") // in HTTP/1, only a chunked body has trailers
 	}
 	e.writer.headOnly = response.ContentLength == 0 && e.request.ProtoMajor == 2
+	e.writer.lastByte = lastByteOf(e.request, response)
 	setQuota(response.Header, e.headers, e.decision)
 	return nil
 }

@@ -12,7 +12,10 @@ type responseWriter struct {
 	// headOnly is set for an HTTP/2 response that has no body. Its head must also end its
 	// stream, or gRPC would not read that head as the call's status.
 	headOnly bool
+	lastByte lastByte
 }
+
+func (w *responseWriter) Write(p []byte) (int, error) { return w.lastByte.write(w.ResponseWriter, p) }
 
 func (w *responseWriter) WriteHeader(status int) {
 	switch {
