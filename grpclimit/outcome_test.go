@@ -73,10 +73,10 @@ func (s service) open(numbers ...testpb.PayloadType) (end func()) {
 	}
 }
 
-func (s service) hasLeft(key string, want int64) {
+func (s service) hasLeft(want int64) {
 	s.t.Helper()
-	if d, _ := s.limiter.Peek(s.t.Context(), key, 0); d.Remaining != want {
-		s.t.Errorf("%s has %d left, want %d", key, d.Remaining, want)
+	if d, _ := s.limiter.Peek(s.t.Context(), "127.0.0.1", 0); d.Remaining != want {
+		s.t.Errorf("the client has %d left, want %d", d.Remaining, want)
 	}
 }
 
@@ -99,11 +99,11 @@ func TestSettlingFromACall(t *testing.T) {
 	for source, cost := range map[string]int64{"header:X-In+X-Out": 7, "bytes": 11, "json:username": 12, "json:absent": 50} {
 		s := newService(t, `limits: 100/h, cost: 50, settle: "`+source+`"`)
 		s.call("abc", codes.OK)
-		s.hasLeft("127.0.0.1", 100-cost)
+		s.hasLeft(100-cost)
 	}
 	s := newService(t, `limits: 100/h, cost: 50, settle: "json:payload.type"`)
 	s.open(5, 8, 0)()
-	s.hasLeft("127.0.0.1", 92)
+	s.hasLeft(92)
 }
 
 func TestAStreamHoldsItsPlace(t *testing.T) {
@@ -113,7 +113,7 @@ func TestAStreamHoldsItsPlace(t *testing.T) {
 		t.Errorf("got %v", got)
 	}
 	end()
-	s.hasLeft("127.0.0.1", 1)
+	s.hasLeft(1)
 }
 
 func TestAKeyThatAStreamLacksIsLoggedOnce(t *testing.T) {
@@ -123,7 +123,7 @@ func TestAKeyThatAStreamLacksIsLoggedOnce(t *testing.T) {
 	s := newService(t, `key: "json:payload.body", limits: 9/h`)
 	s.open(0)()
 	s.open(0)()
-	s.hasLeft("127.0.0.1", 7)
+	s.hasLeft(7)
 	if strings.Count(log.String(), `address stands in" rule=a`) != 1 {
 		t.Errorf("the log is %q", &log)
 	}
