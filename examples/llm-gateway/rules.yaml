@@ -3,6 +3,9 @@
 #   python3 examples/llm-gateway/app.py 3000 &
 #   weir proxy --rules examples/llm-gateway/rules.yaml --upstream http://127.0.0.1:3000 &
 #   curl -iN localhost:8080/v1/messages -H 'X-API-Key: acme' -d '{"stream": true, "max_tokens": 20}'
+#
+# Count by the header that the upstream authenticates, or a client can make keys up. Anthropic's
+# clients send X-API-Key. For OpenAI's, write key: header:Authorization.
 rules:
   # A customer may have four calls running, however long each one streams.
   - name: streams
