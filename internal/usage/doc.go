@@ -36,6 +36,7 @@
 //
 // A response that breaks off yields the values that had arrived whole. They may be less than
 // the request has cost: Anthropic sends the input tokens first, and the output tokens last.
+// [Reader.SawLastEvent] tells such a stream from one whose client left only after its last event.
 //
 // # Bounds
 //
