@@ -90,6 +90,14 @@ var inFlightScenarios = []scenario{
 		r.at(20)
 		l.remaining(2)
 	}},
+	{"a lease is renewed under a lower count", func(r *rig) {
+		l := r.limiter("streams", "2 in-flight")
+		d := l.lease(2)
+		r.at(9)
+		r.check(r.limiter("streams", "0 in-flight").Renew(r.Context(), d, l.key))
+		r.at(18)
+		l.remaining(0)
+	}},
 	{"a token keeps and frees its own places", func(r *rig) {
 		l := r.limiter("streams", "3 in-flight", "100/h")
 		l.lease(1)
@@ -118,7 +126,8 @@ var inFlightScenarios = []scenario{
 						r.Error(err)
 						return
 					}
-					if now := running.Add(1); now > 3 {
+					now := running.Add(1)
+					if now > 3 {
 						r.Errorf("%d callers hold a place", now)
 					}
 					time.Sleep(100 * time.Microsecond)

@@ -26,7 +26,8 @@ local function step(e, mode, cost, least)
     keepsRate = true
     cost = 0
   end
-  if cost == 0 or (limit.count == 0 and mode ~= RELEASE) then -- Neither records anything.
+  local isAboutHeldPlaces = mode == RELEASE or mode == RENEW
+  if cost == 0 or (limit.count == 0 and not isAboutHeldPlaces) then -- Neither records anything.
     mode = PEEK
   end
 
