@@ -85,7 +85,7 @@ func (l *Limiter) countStrike(ctx context.Context, key string, cost int64) (ban.
 	}
 
 	limits, err := l.askEach(ctx, meters.limits, driver.Entry{Key: key, Cost: nextCost, Op: driver.OpPeek})
-	if err != nil {
+	if err != nil || limits.Degraded {
 		return ban.Cause{}, err
 	}
 	cause := ban.Cause{PassAt: passAt(limits)}

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/weir-go/weir"
+	"github.com/weir-go/weir/driver"
 	"github.com/weir-go/weir/weirtest"
 )
 
@@ -480,4 +481,21 @@ func TestFormatThreeStillOpens(t *testing.T) {
 	data, err := os.ReadFile("testdata/format-3.state")
 	succeeds(t, err)
 	bansLikeTheSample(t, data)
+}
+
+// outOnPeeks is a store whose outage begins after a strike has been counted.
+type outOnPeeks struct{ *weir.Memory }
+
+func (s outOnPeeks) Decide(ctx context.Context, call *driver.Call) error {
+	call.Degraded = call.Entries[0].Op == driver.OpPeek
+	return s.Memory.Decide(ctx, call)
+}
+
+func TestAnOutageThatBeginsDuringAStrikeStartsNoBan(t *testing.T) {
+	l := limiter(t, &outOnPeeks{weir.NewMemory()}, "login", "1/h")
+	allowed(t, l, "ann", 1)
+	started, err := l.Strike(ctx, "ann", 1, growing)
+	if started || err != nil {
+		t.Errorf("got %v, %v", started, err)
+	}
 }
