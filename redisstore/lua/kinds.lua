@@ -27,8 +27,8 @@
 --     is the length of a state that is read whole. Such a state is a string that starts with
 --     its format and the time of its last change, or false for a key that has used nothing.
 --
---   isState(value)
---     is for places, which are read whole but vary in size. They have no amenders.
+--   isState(value) and encode(state)
+--     are for places, which are read whole but vary in size. They have no amenders.
 --
 --   load(key) and save(state)
 --     take the place of size for a log, which is read and written in ranges.

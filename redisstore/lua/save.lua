@@ -5,8 +5,8 @@ for k = 1, wholeKeys do
   if expiry then
     local state = states[k]
     local value = stored[k]
-    if limitOf[k].isState then -- Its size varies, and so does the time for which it must be kept.
-      call('PSETEX', KEYS[k], digits((expiry - clock) / 1000 + extraMillis), state)
+    if limitOf[k].encode then -- Its size varies, and so does the time for which it must be kept.
+      call('PSETEX', KEYS[k], digits((expiry - clock) / 1000 + extraMillis), limitOf[k].encode(state))
     elseif value and expiry <= read('<d', value, #value - KEPT_BYTES + 1) then
       -- The key lives long enough, so its TTL and the time after the state can stay.
       if #state + KEPT_BYTES > #value then -- The state has grown over that time.
