@@ -62,6 +62,9 @@ func (f *Fleet) keepSendingHeartbeats(ctx context.Context, firstContact chan<- e
 		wasReached := f.census.reached.Load()
 		wasFault := isFault(err)
 		err = f.heartbeat(ctx)
+		if err != nil {
+			f.waiters.wakeAll() // no renewal does, and those who have left would pile up
+		}
 		switch {
 		case ctx.Err() != nil:
 			return

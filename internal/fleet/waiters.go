@@ -27,7 +27,8 @@ func (w *waiters) add(call *driver.Call) {
 		w.byState = map[StateID][]chan<- struct{}{}
 	}
 	for i := range call.Entries {
-		if e := &call.Entries[i]; e.Meter.HoldsPlaces() {
+		e := &call.Entries[i]
+		if e.Meter.HoldsPlaces() {
 			state := stateID(e)
 			w.byState[state] = append(w.byState[state], call.Lease.Freed)
 		}
