@@ -200,8 +200,10 @@ func TestOpenPlacesCostNoCallsOfTheirOwn(t *testing.T) {
 	calls := scriptsRun(server) - before
 	heartbeats := int(time.Since(began)/(250*time.Millisecond)) + 1
 	renewals := int(time.Since(began)/(3*time.Second)) + 1
-	if calls > heartbeats+renewals {
-		t.Errorf("%d scripts ran, of which %d can be heartbeats", calls, heartbeats)
+	idle := 2 * heartbeats // each has a read of the bans beside it
+	checks := 4 * renewals // of the latest changes, which may go in a few batches
+	if calls > idle+renewals+checks {
+		t.Errorf("%d scripts ran, and an idle node runs %d", calls, idle)
 	}
 	equal(t, "free places", freePlaces(t, streams, "0 0"), 0)
 }
@@ -280,17 +282,10 @@ func TestALeaseFromAnOutageGoesOnAfterIt(t *testing.T) {
 	t.Parallel()
 	server := testredis.Start(t)
 	streams := limiter(t, open(t, server.URL()), "streams", "2 in-flight")
-	lease := func() weir.Decision {
-		each := make([]weir.Decision, 1)
-		if _, err := weir.LeaseEach(ctx, []weir.Claim{streams.Claim("key", 1)}, each); err != nil {
-			t.Fatal(err)
-		}
-		return each[0]
-	}
-	before := lease()
+	before := lease(t, streams, "key")
 	server.Kill()
-	during := lease()
-	equal(t, "verdicts", [3]bool{during.Allowed, during.Degraded, lease().Allowed}, [3]bool{true, true, false})
+	during := lease(t, streams, "key")
+	equal(t, "verdicts", [3]bool{during.Allowed, during.Degraded, lease(t, streams, "key").Allowed}, [3]bool{true, true, false})
 	equal(t, "a renewal in the outage", streams.Renew(ctx, before, "key"), nil)
 
 	server.Restart()
@@ -325,4 +320,76 @@ func TestAKeyThatRedisEvictsGetsItsPlacesBack(t *testing.T) {
 	acquire(t, streams, "key", 2)
 	server.Do("eval", `for _, key in ipairs(redis.call('KEYS', 'weir:{*')) do redis.call('DEL', key) end return 1`, "0")
 	equal(t, "places", len(takeAllPlaces(t, streams, "key")), 1)
+}
+
+// Redis stays up throughout, so no request fails. That is how an idle node meets a replica that
+// has taken over.
+func TestAnIdleNodeFindsThatRedisHasLostAChange(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		change func(*testing.T, *weir.Limiter, *weir.Permit)
+		free   int64
+	}{
+		"a release": {func(_ *testing.T, _ *weir.Limiter, first *weir.Permit) { first.Release() }, 3},
+		"a take":    {func(t *testing.T, l *weir.Limiter, _ *weir.Permit) { acquire(t, l, "key", 2) }, 0},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			server := testredis.Start(t)
+			streams := limiter(t, open(t, server.URL()), "streams", "3 in-flight")
+			other := limiter(t, open(t, server.URL()), "streams", "3 in-flight")
+			first := acquire(t, streams, "key", 1)
+			key := server.Client.Keys(ctx, "weir:{*").Val()[0]
+			replicated := server.Do("get", key)
+			c.change(t, streams, first)
+			server.Do("set", key, replicated, "keepttl")
+
+			testenv.Within(t, 14*time.Second, "the count is right", func() bool { return freePlaces(t, other, "key") == c.free })
+		})
+	}
+}
+
+func lease(t *testing.T, l *weir.Limiter, key string) weir.Decision {
+	t.Helper()
+	each := make([]weir.Decision, 1)
+	if _, err := weir.LeaseEach(ctx, []weir.Claim{l.Claim(key, 1)}, each); err != nil {
+		t.Error(err)
+	}
+	return each[0]
+}
+
+var microsOf = regexp.MustCompile(`cmdstat_evalsha:calls=\d+,usec=(\d+)`)
+
+// A lease under other keys is the yardstick, so the speed of the machine does not matter.
+func TestThousandsOfLeasesOnOneKeyDoNotStallRedis(t *testing.T) {
+	server := testredis.Start(t)
+	streams := limiter(t, open(t, server.URL(), redisstore.WithClock(midnight().Now)), "streams", "10000 in-flight")
+	const callers = 500
+	const each = 20
+	// timeOfLeases is what Redis spends to take all leases and to free every second one.
+	timeOfLeases := func(keyOf func(caller int) string) int {
+		server.Do("config", "resetstat")
+		var group sync.WaitGroup
+		for caller := range callers {
+			group.Go(func() {
+				var leases [each]weir.Decision
+				for i := range leases {
+					leases[i] = lease(t, streams, keyOf(caller))
+				}
+				for _, d := range leases[:each/2] {
+					equal(t, "settling", streams.Settle(ctx, d, keyOf(caller), 1, 1), nil)
+				}
+			})
+		}
+		group.Wait()
+		micros, _ := strconv.Atoi(microsOf.FindStringSubmatch(server.Do("info", "commandstats"))[1])
+		return micros
+	}
+	apart := timeOfLeases(strconv.Itoa)
+	together := timeOfLeases(func(int) string { return "key" })
+	t.Log(together, "µs on one key, and", apart, "on many")
+	if together > 8*apart {
+		t.Error("that is too long")
+	}
+	equal(t, "free places", freePlaces(t, streams, "key"), callers*each/2)
 }

@@ -98,6 +98,7 @@ func Start(ctx context.Context, backend Backend, config Config) (*Fleet, error) 
 	f.running.Go(func() { f.keepReporting(f.alive) })
 	f.running.Go(func() { f.keepChecking(f.alive) })
 	f.running.Go(func() { f.keepDeclaring(f.alive) })
+	f.running.Go(func() { f.keepCheckingPlaces(f.alive) })
 	f.running.Go(func() { f.keepWatching(f.alive) })
 	f.running.Go(func() { f.keepMaintaining(f.alive) })
 

@@ -26,7 +26,8 @@ type holding struct {
 	epoch    int64
 	base     int64
 	declared int64
-	isUnsure bool // no entry that carried the base is known to have run
+	isUnsure bool   // no entry that carried the base is known to have run
+	claims   uint32 // how many have been entered
 
 	// These are from the latest reply.
 	seenAt     int64
@@ -68,7 +69,7 @@ func (h *holding) enter(epoch int64) {
 // surplus is how much more the store counts than it should. It can be negative.
 func (h *holding) surplus() int64 { return h.declared - h.held - h.asked }
 
-// hasUnsent is false for a nil account, and so are the next two.
+// hasUnsent is false for a nil account, and so are the next three.
 func (h *holding) hasUnsent() bool { return h != nil && (h.isUnsure || h.surplus() != 0) }
 
 // isInUse reports whether places would be lost or leaked without the account.
@@ -77,6 +78,11 @@ func (h *holding) isInUse() bool {
 }
 
 func (h *holding) matters() bool { return h.isInUse() || (h != nil && h.seenOthers > 0) }
+
+// isUndeclaredIn reports whether the store may lack the account's places in an epoch.
+func (h *holding) isUndeclaredIn(epoch int64) bool {
+	return h.isInUse() && (h.epoch < epoch || h.isUnsure)
+}
 
 // see takes in the store's answer, unless a later one has come first.
 func (h *holding) see(usage algorithm.Usage, isOwn bool) {

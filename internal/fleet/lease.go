@@ -170,7 +170,7 @@ func (f *Fleet) undeclaredViews(epoch int64) []*view {
 		s := &f.views.shards[i]
 		s.Lock()
 		for v := range s.byID.all {
-			if h := v.holding(); h.isInUse() && (h.epoch < epoch || h.isUnsure) {
+			if v.holding().isUndeclaredIn(epoch) {
 				views = append(views, v)
 			}
 		}

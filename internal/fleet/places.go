@@ -41,7 +41,13 @@ type placeClaim struct {
 	Places
 	asked    int64
 	released int64
+
+	number  uint32 // among the holding's claims
+	isFirst bool   // no other claim on the view was under way
 }
+
+// ranAlone reports whether the store's answer must show the count that the holding has declared.
+func (p *placeClaim) ranAlone(h *holding) bool { return p.isFirst && p.number == h.claims }
 
 // letGo is for a release that has just been asked for. From now on the node does not hold those
 // places, whatever becomes of the request.
@@ -71,6 +77,9 @@ func (r *Request) claimPlaces(c *claim) {
 	h.enter(f.lease.currentEpoch())
 	p := &placeClaim{Places: Places{Holder: Holder{ID: f.lease.id, Epoch: h.epoch, Waits: waits}}}
 	c.places = p
+	h.claims++
+	p.number = h.claims
+	p.isFirst = c.view.requests == 1
 	if h.isUnsure {
 		p.Base = h.base
 	} else {
@@ -136,18 +145,28 @@ func (c *claim) resolvePlaces(i int, passes bool) {
 	}
 	h.asked -= p.asked
 	h.held += taken
+	if r.outcome == Ran && taken != p.released {
+		c.view.noteChangeOfPlaces(r.Time)
+	}
 	if p.Epoch != h.epoch { // the new epoch's base has replaced whatever this did
 		return
 	}
+	var hasLostTrack bool
 	switch {
 	case r.outcome == Ran:
 		h.declared -= p.asked - taken
 		h.isUnsure = false
-	case r.outcome == Unknown || (r.outcome == Behind && r.answer(i).Lost):
-		h.isUnsure = true
-		r.fleet.lease.endEpoch(p.Epoch)
+		hasLostTrack = p.ranAlone(h) && r.answer(i).Usage.Current != h.declared
+	case r.outcome == Unknown:
+		hasLostTrack = true
+	case r.outcome == Behind && r.answer(i).Lost:
+		hasLostTrack = true
 	default:
 		h.declared -= p.asked - p.released
+	}
+	if hasLostTrack {
+		h.isUnsure = true
+		r.fleet.lease.endEpoch(p.Epoch)
 	}
 }
 

@@ -43,7 +43,11 @@ type shard struct {
 	due      []*view // those with something to report
 	meters   map[driver.Limit]*driver.Meter
 
-	_ [24]byte // to a whole number of cache lines
+	// lastChanged is the view whose places the node has changed in the store most recently.
+	lastChanged   *view
+	lastChangedAt int64
+
+	_ [8]byte // to a whole number of cache lines
 }
 
 func (vs *views) init(maxBytes int64) {
