@@ -393,3 +393,17 @@ func TestThousandsOfLeasesOnOneKeyDoNotStallRedis(t *testing.T) {
 	}
 	equal(t, "free places", freePlaces(t, streams, "key"), callers*each/2)
 }
+
+func TestCloseEndsAWaitForPlaces(t *testing.T) {
+	t.Parallel()
+	store := open(t, testredis.Start(t).URL())
+	streams := limiter(t, store, "streams", "1 in-flight")
+	acquire(t, streams, "key", 1)
+	time.AfterFunc(200*time.Millisecond, func() { _ = store.Close() })
+	began := time.Now()
+	_, err := weir.AcquireWait(ctx, streams.Claim("key", 1))
+	// Were it not woken, the waiter would ask again after three seconds.
+	if !errors.Is(err, redisstore.ErrClosed) || time.Since(began) > 2500*time.Millisecond {
+		t.Errorf("got %v after %v", err, time.Since(began))
+	}
+}

@@ -145,6 +145,7 @@ func (f *Fleet) keepMaintaining(ctx context.Context) {
 // matches [ErrUnreported] if that failed.
 func (f *Fleet) Close() error {
 	f.stop()
+	f.waiters.wakeAll() // to find the store closed
 	f.running.Wait()
 	f.drain()
 	err := f.Report(context.Background())
