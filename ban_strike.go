@@ -128,7 +128,7 @@ func (l *Limiter) askEach(ctx context.Context, meters []*driver.Meter, entry dri
 // stored format.
 const strikesPrefix = "weir:strikes:"
 
-// strikeMeters are the limits that have a period, each with a twin that counts its strikes. A
+// strikeMeters are the limits that have a period, and a meter for the strikes of each. A
 // request holds its cost while it runs, so a limit cannot itself tell what has finished.
 type strikeMeters struct {
 	limits  []*driver.Meter

@@ -271,7 +271,8 @@ func TestNoWayOfTakingPlacesPassesTheLimit(t *testing.T) {
 			for i := range 20_000 {
 				allowed, release := ways[caller%len(ways)](caller<<20 + i)
 				if allowed {
-					if now := running.Add(1); now > 2 {
+					now := running.Add(1)
+					if now > 2 {
 						t.Errorf("%d callers hold a place", now)
 					}
 					runtime.Gosched()

@@ -231,7 +231,8 @@ func (w *wire) see(batch *fleet.Batch) {
 // Announce implements [fleet.Backend], without Redis, whose own clock would count.
 func (w *wire) Announce(ctx context.Context, node string, lifetime time.Duration) (fleet.NodeCount, error) {
 	count := fleet.NodeCount{Server: w}
-	alive, nothing := w.network.alive, func() {}
+	alive := w.network.alive
+	nothing := func() {}
 	err := w.roundTrip(ctx, nothing, func() {
 		count.IsNew = time.Since(alive[node]) >= lifetime
 		alive[node] = time.Now()

@@ -23,15 +23,15 @@ func (f *Fleet) slack(p *algorithm.Params) int64 {
 
 // decideWithinSlack decides a call without the store, and reports whether it could.
 func (f *Fleet) decideWithinSlack(call *driver.Call) bool {
-	places := f.views.appendPlaces(make([]place, 0, 4), call.Entries)
-	shards := make(shardSet, 0, 4).withPlaces(places)
+	locations := f.views.appendLocations(make([]location, 0, 4), call.Entries)
+	shards := make(shardSet, 0, 4).withLocations(locations)
 	views := make([]*view, 0, 4)
 	now := f.clock.now()
 	lastFailure := f.checker.doubtBefore.Load()
 	shards.lock()
 	for i := range call.Entries {
 		e := &call.Entries[i]
-		v := places[i].find()
+		v := locations[i].find()
 		// After a failure, a figure is acted on only as the outage policy does.
 		usable := v != nil && v.usage.At >= lastFailure && !slices.Contains(views, v)
 		answered := false

@@ -25,14 +25,14 @@ const degradedWait = time.Second
 // it, and otherwise it fails with err. claims has, for each entry, its claim in a
 // request that may have reached the store, or nil.
 func (f *Fleet) giveUp(call *driver.Call, claims []*claim, err error) error {
-	places := f.views.appendPlaces(make([]place, 0, 4), call.Entries)
-	shards := make(shardSet, 0, 4).withPlaces(places)
+	locations := f.views.appendLocations(make([]location, 0, 4), call.Entries)
+	shards := make(shardSet, 0, 4).withLocations(locations)
 	shards.lock()
 	defer shards.trimAndUnlock(&f.clock)
 
 	// A reset that only this node knew of would be a false promise.
 	if IsOutage(err) && call.Entries[0].Op != driver.OpReset {
-		f.decideByPolicy(call, places, claims)
+		f.decideByPolicy(call, locations, claims)
 		err = nil
 	}
 	for _, c := range claims {
@@ -50,15 +50,15 @@ type policyCall struct {
 	now   int64
 }
 
-// decideByPolicy needs the locks of the places.
-func (f *Fleet) decideByPolicy(call *driver.Call, places []place, claims []*claim) {
+// decideByPolicy needs the locks of the locations.
+func (f *Fleet) decideByPolicy(call *driver.Call, locations []location, claims []*claim) {
 	p := policyCall{fleet: f, nodes: 1, now: f.clock.now()}
 	if f.config.Policy == Local {
 		p.nodes = int64(f.Nodes())
 	}
 	views := make([]*view, 0, 4)
 	for i := range call.Entries {
-		views = append(views, places[i].findOrAdd(&call.Entries[i]))
+		views = append(views, locations[i].findOrAdd(&call.Entries[i]))
 	}
 
 	call.Degraded = true

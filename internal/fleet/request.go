@@ -92,13 +92,13 @@ func (f *Fleet) newRequest(entries []driver.Entry) *Request {
 func (f *Fleet) open(entries []driver.Entry, lease driver.Lease, offersToSend bool) *Request {
 	r := f.newRequest(entries)
 	r.call.Lease = lease
-	places := f.views.appendPlaces(make([]place, 0, 4), entries)
-	r.shards = r.shards.withPlaces(places)
+	locations := f.views.appendLocations(make([]location, 0, 4), entries)
+	r.shards = r.shards.withLocations(locations)
 	r.shards.lock()
 	defer r.shards.trimAndUnlock(&f.clock)
 	for i := range entries {
 		e := &r.call.Entries[i]
-		r.claims = append(r.claims, claim{request: r, entry: e, view: places[i].findOrAdd(e)})
+		r.claims = append(r.claims, claim{request: r, entry: e, view: locations[i].findOrAdd(e)})
 		r.hasPlaces = r.hasPlaces || e.Meter.HoldsPlaces()
 		if e.Op == driver.OpRelease {
 			r.letGo(&r.claims[i])

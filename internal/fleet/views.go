@@ -59,14 +59,14 @@ func (vs *views) init(maxBytes int64) {
 	}
 }
 
-// place is where the view of an entry is kept. All limits of one key share a shard.
-type place struct {
+// location is where the view of an entry is kept. All limits of one key share a shard.
+type location struct {
 	shard *shard
 	id    viewID
 }
 
-// appendPlaces appends the place of each entry.
-func (vs *views) appendPlaces(places []place, entries []driver.Entry) []place {
+// appendLocations appends the location of each entry.
+func (vs *views) appendLocations(locations []location, entries []driver.Entry) []location {
 	var hash xxh3.Uint128
 	for i := range entries {
 		e := &entries[i]
@@ -75,9 +75,9 @@ func (vs *views) appendPlaces(places []place, entries []driver.Entry) []place {
 		}
 		identity := e.Meter.Identity().Bytes()
 		id := viewID{hash.Lo ^ binary.BigEndian.Uint64(identity[8:]), hash.Hi ^ binary.BigEndian.Uint64(identity[:8])}
-		places = append(places, place{&vs.shards[hash.Hi%shardCount], id})
+		locations = append(locations, location{&vs.shards[hash.Hi%shardCount], id})
 	}
-	return places
+	return locations
 }
 
 // shardSet is shards in ascending order, which is the order to lock them in.
@@ -97,9 +97,9 @@ func (set shardSet) with(s *shard) shardSet {
 	return set
 }
 
-func (set shardSet) withPlaces(places []place) shardSet {
-	for i := range places {
-		set = set.with(places[i].shard)
+func (set shardSet) withLocations(locations []location) shardSet {
+	for i := range locations {
+		set = set.with(locations[i].shard)
 	}
 	return set
 }
@@ -126,15 +126,15 @@ func (set shardSet) trimAndUnlock(c *clock) {
 	}
 }
 
-// find returns the view at a place, or nil. It needs the shard's lock.
-func (p place) find() *view { return p.shard.byID.find(p.id) }
+// find returns the view at a location, or nil. It needs the shard's lock.
+func (at location) find() *view { return at.shard.byID.find(at.id) }
 
 // findOrAdd returns the view of an entry. It needs the shard's lock.
-func (p place) findOrAdd(e *driver.Entry) *view {
-	v := p.find()
+func (at location) findOrAdd(e *driver.Entry) *view {
+	v := at.find()
 	if v == nil {
-		v = &view{id: p.id, state: stateID(e), meter: p.shard.meterOf(e.Meter.Limit())}
-		p.shard.add(v)
+		v = &view{id: at.id, state: stateID(e), meter: at.shard.meterOf(e.Meter.Limit())}
+		at.shard.add(v)
 	}
 	return v
 }
