@@ -1,0 +1,114 @@
+package shed
+
+import (
+	"container/list"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/weir-go/weir"
+)
+
+const (
+	// A call without a deadline waits for at most the longer of these two. That lets a burst through.
+	leastPatience     = 2 * time.Second
+	patienceLatencies = 10
+
+	// A flow that has lost a waiter is behind for the longer of these two.
+	leastTimeBehind = time.Second
+	latenciesBehind = 4
+
+	// Its waiters are then shed after the longer of these two, as to wait longer would not help them.
+	leastWaitBehind = 5 * time.Millisecond
+	latenciesWaited = 3
+)
+
+// waiter is a call in the queue. The shedder's lock guards it until decided is closed.
+type waiter struct {
+	flow    *flow
+	since   instant
+	element *list.Element // nil once it has left the queue
+
+	decided    chan struct{}
+	isAdmitted bool
+	call       call
+}
+
+func (w *waiter) admit(c call) {
+	w.isAdmitted = true
+	w.call = c
+	close(w.decided)
+}
+
+// wait queues a call until it is admitted or shed. It is called with s.mu, and releases that.
+func (s *Shedder) wait(ctx context.Context, t *tenant, p *Permit) error {
+	now := s.clock.now()
+	w := s.enqueue(t, weir.PriorityOf(ctx), now)
+	patience := s.patience(ctx, w.flow, now)
+	s.dispatch(now)
+	s.mu.Unlock()
+
+	timer := time.NewTimer(patience)
+	defer timer.Stop()
+	select {
+	case <-w.decided:
+	case <-timer.C:
+		s.giveUp(w, true)
+	case <-ctx.Done():
+		s.giveUp(w, errors.Is(ctx.Err(), context.DeadlineExceeded))
+	}
+	if w.isAdmitted {
+		p.shedder = s
+		p.call = w.call
+		return nil
+	}
+	if errors.Is(ctx.Err(), context.Canceled) {
+		return ctx.Err()
+	}
+	return ErrOverloaded
+}
+
+// enqueue needs s.mu.
+func (s *Shedder) enqueue(t *tenant, priority weir.Priority, now instant) *waiter {
+	f := &t.flows[rankOf(priority)]
+	f.tenant = t
+	f.rank = rankOf(priority)
+	f.weight = s.tenants.weightOf(t, now)
+	w := &waiter{flow: f, since: now, decided: make(chan struct{})}
+	s.queue.add(w, s.controller.typical)
+	if oldest := s.queue.excess(f); oldest != nil {
+		s.queue.drop(oldest, now)
+		close(oldest.decided)
+	}
+	return w
+}
+
+// patience is how long a call may wait. It leaves a call that has a deadline the time to run. It needs s.mu.
+func (s *Shedder) patience(ctx context.Context, f *flow, now instant) time.Duration {
+	typical := s.controller.typical
+	patience := max(leastPatience, patienceLatencies*typical)
+	if deadline, hasDeadline := ctx.Deadline(); hasDeadline {
+		left := time.Until(deadline)
+		patience = left - min(3*typical, left/2)
+	}
+	isBehind := f.shedAt != 0 && now.since(f.shedAt) < max(leastTimeBehind, latenciesBehind*typical)
+	if isBehind && s.controller.phase == holding {
+		patience = min(patience, max(leastWaitBehind, latenciesWaited*typical))
+	}
+	return patience
+}
+
+// giveUp takes a waiter out of the queue, unless it has just been decided.
+func (s *Shedder) giveUp(w *waiter, isShed bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now := s.clock.now()
+	s.dispatch(now) // While no call ends, only waiters can bring the controller up to date.
+	switch {
+	case w.element == nil:
+	case isShed:
+		s.queue.drop(w, now)
+	default:
+		s.queue.remove(w, now)
+	}
+}
