@@ -56,12 +56,21 @@ func AcquireEach(ctx context.Context, claims []Claim, each []Decision) (p *Permi
 // AcquireWait is [WaitAll] for work that will end. A waiter is woken when places are released,
 // also by another process on the same store. After an error, it holds nothing.
 func AcquireWait(ctx context.Context, claims ...Claim) (*Permit, error) {
+	return AcquireWaitEach(ctx, claims, nil)
+}
+
+// AcquireWaitEach is [AcquireWait], and also stores each claim's own decision, as [AllowEach] does.
+func AcquireWaitEach(ctx context.Context, claims []Claim, each []Decision) (*Permit, error) {
+	if each != nil && len(each) < len(claims) {
+		return new(Permit), tooLittleRoom(claims, each)
+	}
 	g := newGrant(claims)
 	d, err := waitFor(ctx, claims, g.each, &g.holder)
 	if err != nil {
 		g.release()
 		return new(Permit), err
 	}
+	copy(each, g.each)
 	return &Permit{Decision: d, grant: g}, nil
 }
 

@@ -171,6 +171,20 @@ func TestAHangUpAndAPanicCountAndFreeThePlace(t *testing.T) {
 	}
 }
 
+func TestAHangUpIsNoRefusal(t *testing.T) {
+	ctx, hangUp := context.WithCancel(t.Context())
+	s := newSite(t, "limits: 1/h, count: 429, ban: 2h", func(_ http.ResponseWriter, r *http.Request) {
+		_ = r.ParseForm()
+		hangUp()
+		<-r.Context().Done()
+	})
+	s.post(ctx, "do=wait")
+	<-s.ended
+	if d := s.peek(loopback); !d.Allowed || d.Remaining != 1 {
+		t.Errorf("the client has %+v", d)
+	}
+}
+
 func TestAStreamIsFlushedAndHasItsCostBackFromItsStart(t *testing.T) {
 	s := newSite(t, "limits: 1/h, count: 4xx", func(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(http.StatusEarlyHints)

@@ -131,6 +131,9 @@ func (t *Ticket) costOf(claim int, outcome *Outcome) int64 {
 	if t.isNeverCounted(a.policy) || !a.policy.Counts(t.ledger.status) {
 		return 0
 	}
+	if outcome.Partial && t.ledger.status == 0 && a.policy.CountsOnlyRefusals() {
+		return 0
+	}
 	if a.hasOwnFigure || a.policy.Settle == nil || outcome.Figure == nil {
 		return a.figure
 	}

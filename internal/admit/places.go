@@ -29,14 +29,12 @@ func (t *Ticket) acquire() error {
 }
 
 func (t *Ticket) awaitPlaces() error {
-	t.Each = t.Each[:0]
-	permit, err := weir.AcquireWait(t.parent, t.Claims...)
+	permit, err := weir.AcquireWaitEach(t.parent, t.Claims, t.Each)
 	if err != nil {
 		return err
 	}
 	t.Decision = permit.Decision
 	t.permit = permit
-	t.settler = permit
 	return nil
 }
 

@@ -70,9 +70,6 @@ func (t *Ticket) SettleClaim(claim int, actual int64) error {
 	if t.ledger != nil && actual >= 0 {
 		return t.amend(func() []correction { return t.noteFigure(claim, actual) })
 	}
-	if t.settler != nil {
-		return t.settler.Settle(t.parent, t.Claims[claim].Limiter, actual)
-	}
 	c := t.correctionTo(claim, actual)
 	if actual >= 0 {
 		t.Claims[claim].Cost = actual

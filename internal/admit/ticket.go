@@ -32,14 +32,13 @@ type Ticket struct {
 	Decision weir.Decision
 	Each     []weir.Decision // in step with Claims: each one's own decision
 
-	gate    *Gate
-	parent  context.Context
-	rules   Rules        // nil if the claims were made by hand
-	permit  *weir.Permit // nil unless it holds places
-	settler *weir.Permit // has the claims' own decisions in place of Each, after a wait for places
-	ledger  *ledger      // nil unless a claim's rule has a count, a ban or a settle
-	state   state
-	shared  bool // a handler has its context, which may outlive the request
+	gate   *Gate
+	parent context.Context
+	rules  Rules        // nil if the claims were made by hand
+	permit *weir.Permit // nil unless it holds places
+	ledger *ledger      // nil unless a claim's rule has a count, a ban or a settle
+	state  state
+	shared bool // a handler has its context, which may outlive the request
 
 	// Room for the usual one claim, so that a ticket is one allocation.
 	claimRoom [1]weir.Claim
@@ -73,9 +72,8 @@ func (t *Ticket) Close() {
 
 // Reset opens the ticket again with no claims, for a caller that decides one request after another.
 func (t *Ticket) Reset() {
-	if t.HasWorkAtEnd() || t.settler != nil {
+	if t.HasWorkAtEnd() {
 		t.release()
-		t.settler = nil
 		t.ledger = nil
 	}
 	t.Claims = t.Claims[:0]
@@ -239,7 +237,7 @@ func (t *Ticket) refuseDelay() {
 }
 
 // Wait is Decide for a caller that would rather wait than be refused. It follows no rule's
-// count, ban or settle, and leaves Each empty if it takes places.
+// count, ban or settle.
 func (t *Ticket) Wait() (err error) {
 	t.state = ended
 	t.makeRoom()

@@ -26,3 +26,7 @@ func (p *Policy) NeedsResponse() bool { return p.Count != nil || p.Settle != nil
 func (p *Policy) Counts(status int) bool {
 	return p.Count == nil || status == 0 || p.Count.Has(status)
 }
+
+// CountsOnlyRefusals reports whether 429 is the one status that counts. A client has nothing to gain
+// by hanging up then, and a browser that cancels its requests must not be banned for that.
+func (p *Policy) CountsOnlyRefusals() bool { return len(p.Count) == 1 && p.Count.HasRefusals() }
