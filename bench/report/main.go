@@ -15,9 +15,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-)
 
-const page = "../docs/performance.md"
+	"github.com/weir-go/weir/cmd/weir/bench/internal/page"
+)
 
 // row compares one benchmark with the best of its peers. Every unit is a cost.
 type row struct {
@@ -72,7 +72,7 @@ func report(titles, extra []string) error {
 		}
 		table := s.table(rounds)
 		fmt.Printf("%s\n\n%s\n", s.title, table)
-		if err := replace(s.title, table); err != nil {
+		if err := page.ReplaceTable(s.title, table); err != nil {
 			return err
 		}
 	}
@@ -102,18 +102,6 @@ func (s *section) run(binary string, extra []string) (round, error) {
 	return figures, nil
 }
 
-func median(values []float64) float64 {
-	slices.Sort(values)
-	return values[len(values)/2]
-}
-
-func number(n float64) string {
-	if n >= 100 {
-		return strconv.FormatFloat(n, 'f', 0, 64)
-	}
-	return strconv.FormatFloat(n, 'g', 3, 64)
-}
-
 func (s *section) table(rounds []round) string {
 	table := "| Case | Unit | Weir | Best peer | Ratio | Target |\n|---|---|--:|--:|--:|---|\n"
 	for _, r := range s.rows {
@@ -138,46 +126,33 @@ func (r *row) line(rounds []round) string {
 	if len(figures(r.weir)) < len(rounds) || lacksPeers {
 		return fmt.Sprintf("| %s | %s | not run | | | |\n", r.label, unit)
 	}
-	own := median(figures(r.weir))
+	own := page.Median(figures(r.weir))
 	var peer, ratio, target string
 	met := true
 	if len(peers) > 0 {
-		best := slices.MinFunc(peers, func(a, b string) int { return cmp.Compare(median(figures(a)), median(figures(b))) })
+		best := slices.MinFunc(peers, func(a, b string) int { return cmp.Compare(page.Median(figures(a)), page.Median(figures(b))) })
 		ratios := figures(best)
 		for i, value := range figures(r.weir) {
 			ratios[i] /= value
 		}
-		peer = fmt.Sprintf("%s (%s)", number(median(figures(best))), filepath.Base(best))
-		met = r.ratio == 0 || median(ratios) >= r.ratio
-		if own > 0 && median(ratios) > 0 {
-			ratio = number(median(ratios))
+		peer = fmt.Sprintf("%s (%s)", page.Number(page.Median(figures(best))), filepath.Base(best))
+		met = r.ratio == 0 || page.Median(ratios) >= r.ratio
+		if own > 0 && page.Median(ratios) > 0 {
+			ratio = page.Number(page.Median(ratios))
 		}
 	}
 	switch {
 	case r.ratio > 0:
-		target = "≥ " + number(r.ratio) + "×"
+		target = "≥ " + page.Number(r.ratio) + "×"
 	case r.most > 0:
-		target = "≤ " + number(r.most)
+		target = "≤ " + page.Number(r.most)
 		met = own <= r.most
 	case r.none:
 		target = "0"
 		met = slices.Max(figures(r.weir)) == 0
 	}
 	if !met {
-		target += ", **missed**"
+		target += page.Missed
 	}
-	return fmt.Sprintf("| %s | %s | %s | %s | %s | %s |\n", r.label, unit, number(own), peer, ratio, target)
-}
-
-// replace puts a table in place of the first one under a heading.
-func replace(title, table string) error {
-	text, err := os.ReadFile(page)
-	if err != nil {
-		return err
-	}
-	at := regexp.MustCompile(`(?m)^#+ ` + regexp.QuoteMeta(title) + `\n(?:[^|\n].*\n|\n)*((?:\|.*\n)+)`).FindSubmatchIndex(text)
-	if at == nil {
-		return fmt.Errorf("%s has no table under %q", page, title)
-	}
-	return os.WriteFile(page, slices.Concat(text[:at[2]], []byte(table), text[at[3]:]), 0o644)
+	return fmt.Sprintf("| %s | %s | %s | %s | %s | %s |\n", r.label, unit, page.Number(own), peer, ratio, target)
 }
