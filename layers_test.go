@@ -11,7 +11,7 @@ const module = "github.com/weir-go/weir"
 
 // layers is the table of docs/architecture.md, from the top. An entry covers the packages below it.
 var layers = []string{
-	"/cmd/weir", "/httplimit", "/grpclimit", "/retry", "/internal/admit", "/rules",
+	"/cmd/weir", "/httplimit", "/grpclimit", "/retry", "/internal/admit", "/rules", "/shed",
 	"/redisstore", "/internal/fleet", "", "/driver", "/internal/engine",
 }
 
@@ -41,7 +41,7 @@ func TestImportsPointDownTheLayers(t *testing.T) {
 
 	for pkg, unwanted := range map[string][]string{
 		"": {"yaml", "redis", "grpc"}, "/httplimit": {"yaml", "redis", "grpc"}, "/retry": {"yaml", "redis", "grpc"},
-		"/rules": {"redis", "grpc"}, "/internal/fleet": {"redis"},
+		"/rules": {"redis", "grpc"}, "/shed": {"yaml", "redis", "grpc"}, "/internal/fleet": {"redis"},
 	} {
 		deps := strings.Join(depsOf[module+pkg], " ")
 		for _, word := range unwanted {

@@ -23,6 +23,7 @@ import (
 	"github.com/weir-go/weir"
 	"github.com/weir-go/weir/internal/admit"
 	"github.com/weir-go/weir/internal/grpcstatus"
+	"github.com/weir-go/weir/internal/request"
 	"github.com/weir-go/weir/rules"
 )
 
@@ -171,7 +172,7 @@ func (s admittedStream) Context() context.Context { return s.ctx }
 
 // decide returns the status of a call that may not go ahead.
 func (i *Interceptor) decide(ctx context.Context, ticket *admit.Ticket, c call) error {
-	isSpared := i.sparesHealth && grpcstatus.IsHealthCheck(c.fullMethod)
+	isSpared := i.sparesHealth && request.IsHealthCheck(c.fullMethod)
 	if !isSpared {
 		i.addClaims(ctx, ticket, c)
 	}
@@ -185,15 +186,15 @@ func (i *Interceptor) decide(ctx context.Context, ticket *admit.Ticket, c call) 
 	case err != nil:
 		return status.Error(codes.Unavailable, "the rate limit could not be decided")
 	case !ticket.Decision.Allowed:
-		return refuse(ctx, ticket.Decision)
+		return turnAway(ctx, grpcstatus.Refusal(ticket.Decision))
 	}
 	return nil
 }
 
-// refuse sends trailers alone: headers would commit the call, and stop a retry.
-func refuse(ctx context.Context, d weir.Decision) error {
-	_ = grpc.SetTrailer(ctx, metadata.Pairs(grpcstatus.PushbackKey, grpcstatus.Pushback(d))) // fails only outside a call
-	return grpcstatus.Refusal(d).Err()
+// turnAway sends trailers alone: headers would commit the call, and stop a retry.
+func turnAway(ctx context.Context, answer grpcstatus.Answer) error {
+	_ = grpc.SetTrailer(ctx, metadata.Pairs(grpcstatus.PushbackKey, answer.Pushback)) // fails only outside a call
+	return answer.Status.Err()
 }
 
 // Decision is the decision that let a call through.

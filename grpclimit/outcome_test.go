@@ -99,7 +99,7 @@ func TestSettlingFromACall(t *testing.T) {
 	for source, cost := range map[string]int64{"header:X-In+X-Out": 7, "bytes": 11, "json:username": 12, "json:absent": 50} {
 		s := newService(t, `limits: 100/h, cost: 50, settle: "`+source+`"`)
 		s.call("abc", codes.OK)
-		s.hasLeft(100-cost)
+		s.hasLeft(100 - cost)
 	}
 	s := newService(t, `limits: 100/h, cost: 50, settle: "json:payload.type"`)
 	s.open(5, 8, 0)()

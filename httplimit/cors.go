@@ -17,6 +17,17 @@ func (m *middleware) listsOrigin(origin string) bool {
 	return m.rules != nil && m.rules().ListsOrigin(origin)
 }
 
+// answerForCORS prepares the response to a request that is turned away, and reports whether it has
+// also sent that.
+func (m *middleware) answerForCORS(w http.ResponseWriter, r *http.Request) bool {
+	m.shareRefusal(w.Header(), r)
+	if !m.isListedPreflight(r) {
+		return false
+	}
+	approvePreflight(w, r)
+	return true
+}
+
 // shareRefusal lets a web page from another origin read a refusal, if that origin is
 // listed or CORS middleware further out has let it in. Otherwise its script would see
 // nothing but a network error.

@@ -5,8 +5,10 @@
 // and a problem+json body. Under an in-flight limit, a request holds its place until
 // its handler returns.
 //
-// The ResponseWriter is passed on as it is, unless a rule needs to see the response. It
-// then keeps its optional methods, so streaming, WebSockets and sendfile work as before.
+// [Shed] protects a handler from overload, with or without limits.
+//
+// The ResponseWriter is passed on as it is, unless a rule or a shedder needs to see the response.
+// It then keeps its optional methods, so streaming, WebSockets and sendfile work as before.
 //
 // Middleware has the form func(http.Handler) http.Handler, which is what chi's Use
 // and echo's WrapMiddleware take.
@@ -19,6 +21,7 @@ import (
 	"github.com/weir-go/weir"
 	"github.com/weir-go/weir/internal/admit"
 	"github.com/weir-go/weir/internal/request"
+	"github.com/weir-go/weir/shed"
 )
 
 // New limits each client address, with IPv6 grouped by /56.
@@ -31,6 +34,9 @@ func New(limiter *weir.Limiter, options ...Option) func(http.Handler) http.Handl
 			m.proxies.NoteAbsence(r.RemoteAddr, canonicalHeader(r.Header))
 		}
 		t.Add(limiter, m.proxies.Key(r.RemoteAddr, forwarded), 1)
+		if m.shedding.Shedder != nil {
+			m.shedByAddress(t, r)
+		}
 		return nil
 	}
 	return m.wrap
@@ -41,21 +47,29 @@ func New(limiter *weir.Limiter, options ...Option) func(http.Handler) http.Handl
 type Rules interface {
 	admit.Rules
 	ListsOrigin(origin string) bool
+	Sheds() bool
+	Classify(r request.Request, fallback weir.Priority) (request.Class, bool)
 	ReadsBodies() bool
 	ReadsBodyFor(rule string) bool
 }
 
 // FromRules applies a rule file. The source is a rules.Source: the set from rules.Load, or the
-// watcher from rules.Watch.
+// watcher from rules.Watch. While the rules have a shed section, it also sheds, as [Shed] does.
 func FromRules[R Rules](source interface{ Current() R }, options ...Option) func(http.Handler) http.Handler {
 	m := newMiddleware(options)
 	if len(m.proxies.Trusted.List()) > 0 || m.proxies.Header != "" {
 		panic("httplimit: TrustProxies and ClientHeader are for New; give the rules trusted_proxies, or load them with rules.TrustProxies")
 	}
 	m.logShadowsByDefault()
+	if m.shedding.Shedder == nil {
+		m.shedding.Shedder = shed.New()
+	}
 	m.rules = func() Rules { return source.Current() }
 	m.addClaims = func(t *admit.Ticket, r *http.Request) *readAhead {
 		rules := Rules(source.Current())
+		if rules.Sheds() {
+			m.shedByRules(t, rules, r)
+		}
 		if rules.ReadsBodies() && !m.gate.SeesNoResponse {
 			return m.matchWithBody(t, rules, r)
 		}
@@ -72,6 +86,9 @@ func FromFunc(claims func(*http.Request) []weir.Claim, options ...Option) func(h
 	m.logShadowsByDefault()
 	m.addClaims = func(t *admit.Ticket, r *http.Request) *readAhead {
 		t.Claims = append(t.Claims, claims(r)...)
+		if m.shedding.Shedder != nil {
+			m.shedByAddress(t, r)
+		}
 		return nil
 	}
 	return m.wrap

@@ -8,6 +8,7 @@ import (
 	"github.com/weir-go/weir/internal/admit"
 	"github.com/weir-go/weir/internal/clientaddr"
 	"github.com/weir-go/weir/internal/request"
+	"github.com/weir-go/weir/shed"
 )
 
 type middleware struct {
@@ -17,6 +18,11 @@ type middleware struct {
 	rules     func() Rules // nil without a rule file
 	proxies   clientaddr.Proxies
 	warnings  admit.Warnings
+
+	shedding   admit.Shedding
+	tenantOf   func(*http.Request) string        // nil unless it replaces the usual tenant
+	priorityOf func(*http.Request) weir.Priority // likewise
+	overloaded func(http.ResponseWriter, *http.Request)
 
 	inContext bool
 	headers   Headers
@@ -33,6 +39,9 @@ func newMiddleware(options []Option) *middleware {
 		headers:  IETF,
 		refuse:   Refuse,
 		fail:     unavailable,
+
+		shedding:   admit.Shedding{Yields: true},
+		overloaded: Overloaded,
 	}
 	for _, option := range options {
 		option(m)
@@ -61,6 +70,9 @@ func (m *middleware) wrap(next http.Handler) http.Handler {
 		if ticket.Queued() {
 			inner, err = awaitTurn(ticket, inner)
 		}
+		if ticket.NeedsShedder() {
+			inner, err = awaitShedder(ticket, inner)
+		}
 		if err != nil {
 			m.sendError(w, r, err)
 			return
@@ -71,13 +83,18 @@ func (m *middleware) wrap(next http.Handler) http.Handler {
 			m.sendRefusal(w, inner, ticket.Decision)
 			return
 		}
+		handler := next
+		if ticket.Work() != nil {
+			handler = followAnswer(next, ticket.Work(), w)
+			inner = withPriority(inner, ticket.Work())
+		}
 		if m.inContext {
 			inner = inner.WithContext(ticket.Context())
 		}
 		if ticket.HasWorkAtEnd() && needsWatcher(ticket, inner) {
-			m.serveWatched(next, w, inner, ticket)
+			m.serveWatched(handler, w, inner, ticket)
 		} else {
-			next.ServeHTTP(w, inner)
+			handler.ServeHTTP(w, inner)
 		}
 		copyBack(r, inner)
 	})
@@ -105,15 +122,16 @@ func copyBack(original, inner *http.Request) {
 }
 
 func (m *middleware) sendRefusal(w http.ResponseWriter, r *http.Request, d weir.Decision) {
-	m.shareRefusal(w.Header(), r)
-	if m.isListedPreflight(r) {
-		approvePreflight(w, r)
-		return
+	if !m.answerForCORS(w, r) {
+		m.refuse(w, r, d)
 	}
-	m.refuse(w, r, d)
 }
 
 func (m *middleware) sendError(w http.ResponseWriter, r *http.Request, err error) {
+	if errors.Is(err, shed.ErrOverloaded) {
+		m.sendShed(w, r)
+		return
+	}
 	m.shareRefusal(w.Header(), r)
 	if errors.Is(err, weir.ErrTwoQueues) { // such as by a path with two readings
 		problem{Status: http.StatusBadRequest, Detail: "The request meets two queues, and can wait in only one."}.write(w)

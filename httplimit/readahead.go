@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/weir-go/weir/internal/buffers"
 )
@@ -23,7 +24,7 @@ const (
 var aheadOfAll atomic.Int64
 
 // readAhead is a body of which the start is read before the handler runs: for a key, or while the
-// request waits in a queue. Under HTTP/1 the news that a client has hung up comes behind the body,
+// request waits in a queue or for a shedder. Under HTTP/1 the news that a client has hung up comes behind the body,
 // so net/http hears it only once that has been read. Without this, a request that nobody is
 // waiting for would go on to be served.
 //
@@ -64,6 +65,27 @@ func startReadAhead(r *http.Request) *readAhead {
 		context.AfterFunc(r.Context(), a.uncount)
 	}()
 	return a
+}
+
+// await returns when the reading ahead has ended, or after longest.
+func (a *readAhead) await(longest time.Duration) {
+	timer := time.NewTimer(longest)
+	defer timer.Stop()
+	select {
+	case <-a.done:
+	case <-timer.C:
+	}
+}
+
+// isAllReadAhead reports whether a body can be read without waiting for its client.
+func isAllReadAhead(body io.ReadCloser) bool {
+	a, isReadAhead := body.(*readAhead)
+	if !isReadAhead {
+		return false
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.err != nil
 }
 
 // stop ends the reading ahead, after the read that is in progress.

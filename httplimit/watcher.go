@@ -84,8 +84,7 @@ func (w *watcher) wrap() http.ResponseWriter {
 }
 
 func (w *watcher) writeHeader(status int) {
-	isInterim := status < http.StatusOK && !counting.IsFinal(status)
-	if !isInterim {
+	if !isInterim(status) {
 		w.noteHead(status)
 		w.noteLateHead(status)
 	}

@@ -28,12 +28,19 @@ func (w *watcher) noteRPCHead() {
 
 // respondWithRPCStatus reports whether the handler has set a status so far.
 func (w *watcher) respondWithRPCStatus() bool {
-	h := w.response.Header()
+	status, hasStatus := rpcStatusOf(w.response.Header())
+	if hasStatus {
+		w.respond(status)
+	}
+	return hasStatus
+}
+
+// rpcStatusOf is the HTTP status that stands for a call's code, if the header has that yet.
+func rpcStatusOf(h http.Header) (int, bool) {
 	text := cmp.Or(h.Get("Grpc-Status"), h.Get(http.TrailerPrefix+"Grpc-Status"))
 	code, err := strconv.ParseUint(text, 10, 32)
 	if err != nil {
-		return false
+		return 0, false
 	}
-	w.respond(counting.StatusOfCode(uint32(code)))
-	return true
+	return counting.StatusOfCode(uint32(code)), true
 }

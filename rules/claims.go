@@ -37,7 +37,7 @@ type Body = request.Body
 // rules. A claim's limiter has its rule's name. A body that repeats the field of a
 // rule's key makes a claim for each value.
 func (s *Set) Claims(claims []weir.Claim, r *Request) []weir.Claim {
-	client := s.proxies.Client(r.Peer, s.proxies.Forwarded(r.Peer, r.Header))
+	client := s.clientOf(r)
 	if s.isExempt(client) {
 		return claims
 	}
@@ -56,6 +56,10 @@ func (s *Set) Claims(claims []weir.Claim, r *Request) []weir.Claim {
 		keepSlowestQueue(claims[first:])
 	}
 	return claims
+}
+
+func (s *Set) clientOf(r *Request) clientaddr.Client {
+	return s.proxies.Client(r.Peer, s.proxies.Forwarded(r.Peer, r.Header))
 }
 
 // Match is [Set.Claims] for a caller that has the set behind an interface, where a pointer to the

@@ -40,11 +40,15 @@ type parser struct {
 func (s settings) parse(store weir.Store, name string, data []byte) (*Set, error) {
 	file, root := yamlfile.Parse(name, data)
 	p := parser{settings: s, store: store, set: s.newSet()}
-	top := root.Fields("trusted_proxies", "client_header", "exempt", "cors_origins", "rules")
+	top := root.Fields("trusted_proxies", "client_header", "exempt", "cors_origins", "rules", "shed")
 	readPrefixes(&p.set.proxies.Trusted, top.Get("trusted_proxies"))
 	readPrefixes(&p.set.exempt, top.Get("exempt"))
 	p.readClientHeader(top.Get("client_header"))
 	p.readOrigins(top.Get("cors_origins"))
+	p.readShed(top)
+	if !top.Get("rules").Set() && !top.Has("shed") {
+		top.Get("rules").Failf(`there are no rules; add "rules:" and a list, or "rules: []" to limit nothing`)
+	}
 	p.readRules(top.Get("rules"))
 	if file.Err() != nil {
 		return nil, file.Err()
@@ -73,9 +77,6 @@ func (p *parser) readOrigins(list yamlfile.Node) {
 }
 
 func (p *parser) readRules(list yamlfile.Node) {
-	if !list.Set() {
-		list.Failf(`there are no rules; add "rules:" and a list, or "rules: []" to limit nothing`)
-	}
 	nodes := list.List()
 	for _, node := range nodes {
 		rule := p.rule(node)
@@ -190,17 +191,12 @@ func (p *parser) readLimits(f yamlfile.Fields, name string) *weir.Limiter {
 	return limiter
 }
 
-func (p *parser) readKey(f yamlfile.Fields, m *Match) (parts []KeyPart) {
+func (p *parser) readKey(f yamlfile.Fields, m *Match) []KeyPart {
 	list := items(f, "key")
 	if len(list) == 0 {
 		return p.key
 	}
-	for _, item := range list {
-		if strings.EqualFold(item.Text(), "none") && len(list) == 1 {
-			return nil
-		}
-		part, err := ParseKeyPart(item.Text())
-		item.Check(err)
+	return readKeyParts(list, func(item yamlfile.Node, part KeyPart) {
 		lacks := func(p pattern) bool { return p.parameterAt(part.Name) < 0 }
 		if part.From == FromPath && (len(m.patterns) == 0 || slices.ContainsFunc(m.patterns, lacks)) {
 			item.Failf("key %v needs {%s} in each path that the rule matches", part, part.Name)
@@ -208,6 +204,18 @@ func (p *parser) readKey(f yamlfile.Fields, m *Match) (parts []KeyPart) {
 		if part.InBody() && m.hasOnlyBodilessMethods() {
 			item.Failf("key %v is read from the body, and a GET has none; match POST too, or use query:%s", part, part.Name)
 		}
+	})
+}
+
+// readKeyParts has check refuse the parts that make no sense where the key stands.
+func readKeyParts(list []yamlfile.Node, check func(yamlfile.Node, KeyPart)) (parts []KeyPart) {
+	for _, item := range list {
+		if strings.EqualFold(item.Text(), "none") && len(list) == 1 {
+			return nil
+		}
+		part, err := ParseKeyPart(item.Text())
+		item.Check(err)
+		check(item, part)
 		if part.From == FromField {
 			item.Failf("a live request has no fields; use header:NAME, and weir audit will find the column")
 		}

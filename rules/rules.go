@@ -44,6 +44,7 @@ type Set struct {
 	index  index
 
 	policies    counting.Policies // nil if no rule has one
+	shedding    *Shedding         // nil without a shed section
 	readsBodies bool
 	usesPaths   bool
 	methods     map[string]bool // those that some match names
@@ -88,6 +89,7 @@ type Option func(*settings)
 
 type settings struct {
 	shadow       bool
+	shed         bool
 	trusted      []netip.Prefix
 	clientHeader string
 	origins      []string
@@ -95,7 +97,7 @@ type settings struct {
 	warnings     *clientaddr.Warnings
 }
 
-// Shadow makes every rule a shadow rule.
+// Shadow makes every rule a shadow rule, and keeps a shed section from having any effect.
 func Shadow() Option { return func(s *settings) { s.shadow = true } }
 
 // TrustProxies adds to the proxies that are believed about the client.
@@ -137,6 +139,9 @@ func (s settings) newSet() *Set {
 	for _, p := range s.trusted {
 		set.proxies.Trusted.Add(p, true)
 	}
+	if s.shed {
+		set.shedding = s.defaultShedding()
+	}
 	return set
 }
 
@@ -151,10 +156,15 @@ func (s *Set) add(r *Rule) {
 		s.addPolicy(r)
 	}
 	for m := range r.Matches {
-		s.usesPaths = s.usesPaths || len(m.Paths) > 0
-		for _, method := range m.Methods {
-			s.methods[method] = true
-		}
+		s.noteMatch(m)
+	}
+}
+
+// noteMatch has views work out what the match looks at.
+func (s *Set) noteMatch(m *Match) {
+	s.usesPaths = s.usesPaths || len(m.Paths) > 0
+	for _, method := range m.Methods {
+		s.methods[method] = true
 	}
 }
 
@@ -185,6 +195,9 @@ func (r *Rule) Matches(yield func(*Match) bool) {
 		}
 	}
 }
+
+// Empty is a set with no rules, for use with [Shed].
+func Empty(options ...Option) *Set { return newSettings(options).newSet() }
 
 // FromLimiter is a set of one rule, which puts every request to the limiter by its
 // client's address.

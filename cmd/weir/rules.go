@@ -18,6 +18,7 @@ type ruleFlags struct {
 	trusted      []string
 	clientHeader string
 	origins      []string // the servers alone have these
+	shed         bool     // the proxy alone has this
 }
 
 func (f *ruleFlags) register(flags *pflag.FlagSet) {
@@ -30,13 +31,16 @@ func (f *ruleFlags) register(flags *pflag.FlagSet) {
 func (f *ruleFlags) given() bool { return f.file != "" || len(f.limits) > 0 }
 
 func (f *ruleFlags) options() ([]rules.Option, error) {
-	if !f.given() {
+	if !f.given() && !f.shed {
 		return nil, errors.New("no limit given; add one, such as --limit 100/min, or --rules FILE")
 	}
 	if f.file != "" && len(f.limits) > 0 {
 		return nil, errors.New("--limit stands for a rule file, so give it or --rules, not both")
 	}
 	var options []rules.Option
+	if f.shed {
+		options = append(options, rules.Shed())
+	}
 	for _, text := range f.trusted {
 		prefix, err := rules.ParsePrefix(text)
 		if err != nil {
@@ -81,6 +85,9 @@ func (f *ruleFlags) load(store weir.Store, more ...rules.Option) (*rules.Set, er
 	}
 	if f.clientHeader != "" && len(f.trusted) == 0 {
 		return nil, errors.New("--client-header is believed only from a trusted proxy, and there is none; add --trusted-proxies")
+	}
+	if len(f.limits) == 0 {
+		return rules.Empty(append(options, more...)...), nil
 	}
 	limits, err := f.parseLimits()
 	if err != nil {

@@ -102,6 +102,7 @@ func (f *serverFlags) run(cmd *cobra.Command, add func(node) ([]server.Service, 
 	if err != nil {
 		return err
 	}
+	services = append(services, s.WatchOverload)
 	if f.adminListen != "none" {
 		admin, err := server.Listen("admin-listen", "admin-", f.adminListen, f.adminAccess)
 		if err != nil {
@@ -184,6 +185,7 @@ func proxyCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().StringVar(&upstream, "upstream", "", "the service to protect, such as http://127.0.0.1:3000")
+	cmd.Flags().BoolVar(&f.rules.shed, "shed", false, "find the upstream's capacity, and shed what is beyond it; needs no --limit or --rules")
 	f.register(cmd)
 	return cmd
 }

@@ -6,6 +6,7 @@
 //	defer ticket.Close()
 //	ticket.Match(rules, attributes) // or append to ticket.Claims
 //	err := ticket.Decide()          // then ticket.AwaitTurn(), if the gate holds requests
+//	err = ticket.AwaitShedder()     // if ticket.Shed came before the decision
 //	… do the work, if ticket.Decision.Allowed …
 //	ticket.Respond(status)          // if the status is known before the end
 //	ticket.Finish(outcome)

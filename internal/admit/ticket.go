@@ -16,6 +16,7 @@ type state uint8
 const (
 	open    state = iota // it takes claims
 	queued               // it is allowed, and has still to wait for its turn
+	passed               // the limits have let it go, and it has still to ask a shedder
 	running              // it is allowed, and its work may go ahead
 	resumed              // it runs elsewhere, and is here to be renewed or finished
 	ended                // it was refused, got no decision, only asked, or has finished
@@ -23,10 +24,11 @@ const (
 
 // Ticket is one request on its way through a gate. It belongs to one goroutine at a time.
 //
-// It moves through its states in order, and may skip any. Decide leaves it queued, running or
-// ended; AwaitTurn takes it out of the queue; Finish ends it. The gate's OnDecision sees it
-// once, when its decision can no longer change. It holds places only while it is queued or
-// running, and Close frees them however the request ends.
+// It moves through its states in order, and may skip any. Decide leaves it queued, passed,
+// running or ended; AwaitTurn takes it out of the queue; AwaitShedder lets it run; Finish ends it.
+// The gate's OnDecision sees it once, when its decision can no longer change, unless the shedder
+// turns it away. It holds places only while it is queued, passed or running, and Close frees them
+// however the request ends.
 type Ticket struct {
 	Claims   []weir.Claim
 	Decision weir.Decision
@@ -37,6 +39,7 @@ type Ticket struct {
 	rules  Rules        // nil if the claims were made by hand
 	permit *weir.Permit // nil unless it holds places
 	ledger *ledger      // nil unless a claim's rule has a count, a ban or a settle
+	work   *Work        // nil unless it is subject to a shedder
 	state  state
 	shared bool // a handler has its context, which may outlive the request
 
@@ -55,6 +58,10 @@ func newTicket() *Ticket {
 // Close frees the ticket for another request. One that is still running is finished with no
 // status, and so keeps its charge.
 func (t *Ticket) Close() {
+	if t.work != nil {
+		t.work.End(0)
+		t.work = nil
+	}
 	if t.ledger != nil && t.state == running {
 		_ = t.Finish(Outcome{Partial: true}) // the gate's OnError has seen any error
 	}
@@ -126,8 +133,17 @@ func (t *Ticket) Decide() error {
 		t.state = queued
 		return nil
 	}
-	t.conclude()
+	t.pass()
 	return nil
+}
+
+// pass concludes a request that the limits are done with, unless a shedder has still to admit it.
+func (t *Ticket) pass() {
+	if t.work != nil && t.Decision.Allowed {
+		t.state = passed
+		return
+	}
+	t.conclude()
 }
 
 // ask puts the claims to the store as they are.
@@ -196,7 +212,7 @@ func (t *Ticket) AwaitTurn() error {
 	}
 	err := weir.Hold(t.parent, t.Decision, t.Claims...)
 	if err == nil {
-		t.conclude()
+		t.pass()
 		return nil
 	}
 	t.release()

@@ -1,4 +1,4 @@
-// Package grpcstatus words a refusal in gRPC's terms, for the interceptors and the proxy.
+// Package grpcstatus words a refusal or an overload in gRPC's terms, for the interceptors and the proxy.
 package grpcstatus
 
 import (
@@ -7,7 +7,7 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
-	"strings"
+	"time"
 
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc/codes"
@@ -18,6 +18,7 @@ import (
 	"github.com/weir-go/weir"
 	"github.com/weir-go/weir/internal/request"
 	"github.com/weir-go/weir/internal/roundup"
+	"github.com/weir-go/weir/shed"
 )
 
 // PushbackKey is the trailer that gRPC's own retries obey.
@@ -33,43 +34,54 @@ func NeedsHTTP2(r *http.Request) bool {
 	return IsCall(r) && !request.IsGRPCWeb(r.Header.Get("Content-Type"))
 }
 
-// IsHealthCheck reports whether a method belongs to gRPC's health service.
-func IsHealthCheck(fullMethod string) bool {
-	return strings.HasPrefix(fullMethod, "/grpc.health.v1.Health/")
+// Answer is what a call gets in place of its handler's response.
+type Answer struct {
+	Status   *status.Status
+	Pushback string // the value of [PushbackKey]
 }
 
-// Refusal is RESOURCE_EXHAUSTED, with the true wait in a RetryInfo detail.
-func Refusal(d weir.Decision) *status.Status {
-	if d.RetryAfter == weir.Never {
-		return status.Newf(codes.ResourceExhausted, "the limit is %v, and this call can never fit in it", d.Limit())
-	}
+// Refusal is RESOURCE_EXHAUSTED, with the true wait.
+func Refusal(d weir.Decision) Answer {
 	refusal := status.Newf(codes.ResourceExhausted, "the limit is %v", d.Limit())
-	if d.Banned() {
+	switch {
+	case d.RetryAfter == weir.Never:
+		refusal = status.Newf(codes.ResourceExhausted, "the limit is %v, and this call can never fit in it", d.Limit())
+	case d.Banned():
 		refusal = status.Newf(codes.ResourceExhausted, "the client is banned under %q", d.Name())
 	}
-	refusal, _ = refusal.WithDetails(&errdetails.RetryInfo{RetryDelay: durationpb.New(d.RetryAfter)}) // fails only for the code OK
-	return refusal
+	return withWait(refusal, d.RetryAfter)
 }
 
-// Pushback is the value of [PushbackKey] for a refusal.
-func Pushback(d weir.Decision) string {
-	wait := roundup.Millis(d.RetryAfter)
+// Overloaded is UNAVAILABLE, for a call that was shed.
+func Overloaded() Answer {
+	return withWait(status.New(codes.Unavailable, "the service is overloaded"), shed.RetryAfter)
+}
+
+// withWait states the wait in a RetryInfo detail too, unless it has no end.
+func withWait(s *status.Status, wait time.Duration) Answer {
+	if wait != weir.Never {
+		s, _ = s.WithDetails(&errdetails.RetryInfo{RetryDelay: durationpb.New(wait)}) // fails only for the code OK
+	}
+	return Answer{Status: s, Pushback: pushback(wait)}
+}
+
+func pushback(retryAfter time.Duration) string {
+	wait := roundup.Millis(retryAfter)
 	if wait > math.MaxInt32 {
 		return "-1" // which means: do not retry
 	}
 	return strconv.FormatInt(wait, 10)
 }
 
-// Refuse answers a call that came to an HTTP server. The response is a head alone,
+// Write answers a call that came to an HTTP server. The response is a head alone,
 // which gRPC reads as trailers: anything more would commit the call, and stop a retry.
-func Refuse(w http.ResponseWriter, r *http.Request, d weir.Decision) {
-	refusal := Refusal(d)
-	details, _ := proto.Marshal(refusal.Proto()) // a status can always be encoded
+func (a Answer) Write(w http.ResponseWriter, r *http.Request) {
+	details, _ := proto.Marshal(a.Status.Proto()) // a status can always be encoded
 	h := w.Header()
 	h.Set("Content-Type", r.Header.Get("Content-Type"))
-	h.Set("Grpc-Status", strconv.Itoa(int(refusal.Code())))
-	h.Set("Grpc-Message", url.PathEscape(refusal.Message()))
+	h.Set("Grpc-Status", strconv.Itoa(int(a.Status.Code())))
+	h.Set("Grpc-Message", url.PathEscape(a.Status.Message()))
 	h.Set("Grpc-Status-Details-Bin", base64.RawStdEncoding.EncodeToString(details))
-	h.Set(PushbackKey, Pushback(d))
+	h.Set(PushbackKey, a.Pushback)
 	w.WriteHeader(http.StatusOK)
 }

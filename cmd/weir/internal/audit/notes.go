@@ -22,6 +22,9 @@ func (a *audit) addNotes() {
 	if a.lacksClientHeader {
 		r.addNote(fmt.Sprintf("Proxies are trusted, but a log has no %s, so its clients are taken as they stand.", a.Rules.ClientHeader()))
 	}
+	if a.Rules.Sheds() {
+		r.addNote("A log does not say what the service could have done, so the shed section is not replayed.")
+	}
 	a.noteGapsOfRules()
 	if !a.Suggest { // Suggested counts allow for the rounding.
 		a.noteRounding()

@@ -25,20 +25,32 @@ func Rules(w io.Writer, set *rules.Set, keys int64) {
 	for _, r := range set.Rules() {
 		writeRule(w, r, keys)
 	}
+	if set.Sheds() {
+		writeShedding(w, set)
+	}
+}
+
+func rowWriter(w io.Writer) func(label, text string) {
+	return func(label, text string) { fmt.Fprintf(w, "  %-9s%s\n", label, text) }
+}
+
+// byKey is for a key that has parts.
+func byKey(key []rules.KeyPart) string {
+	if slices.Equal(key, []rules.KeyPart{{From: rules.FromAddress}}) {
+		return "by client address, with IPv6 grouped by /56"
+	}
+	return "by " + Text(List(key, " and ")) + "; by client address where that is absent"
 }
 
 func writeRule(w io.Writer, r *rules.Rule, keys int64) {
-	row := func(label, text string) { fmt.Fprintf(w, "  %-9s%s\n", label, text) }
+	row := rowWriter(w)
 	fmt.Fprintf(w, "\n%s%s\n", Text(r.Name), shadowNote(r.Shadow))
 	row("matches", Text(r.Match.String()))
-	switch {
-	case len(r.Key) == 0:
+	if len(r.Key) == 0 {
 		row("counts", "all requests together")
 		keys = 1
-	case slices.Equal(r.Key, []rules.KeyPart{{From: rules.FromAddress}}):
-		row("counts", "by client address, with IPv6 grouped by /56")
-	default:
-		row("counts", "by "+Text(List(r.Key, " and "))+"; by client address where that is absent")
+	} else {
+		row("counts", byKey(r.Key))
 	}
 	if readsBody(r) {
 		row("body", bodyKeys())
@@ -105,5 +117,8 @@ func Request(w io.Writer, set *rules.Set, r *rules.Request) {
 		if rule.Counting != nil {
 			writeCounting(func(label, text string) { fmt.Fprintf(w, "    %-9s%s\n", label, text) }, rule.Counting)
 		}
+	}
+	if set.Sheds() {
+		writeClass(w, set, r)
 	}
 }

@@ -11,12 +11,13 @@ import (
 
 	"github.com/weir-go/weir/internal/admit"
 	"github.com/weir-go/weir/rules"
+	"github.com/weir-go/weir/shed"
 )
 
 //go:embed admin.html
 var pageSource string
 
-var page = template.Must(template.New("admin").Funcs(template.FuncMap{"comma": humanize.Comma}).Parse(pageSource))
+var page = template.Must(template.New("admin").Funcs(template.FuncMap{"comma": humanize.Comma, "totalShed": totalShed}).Parse(pageSource))
 
 // Admin serves the page, the metrics, looking up or resetting a key, and bans.
 func (s *Server) Admin() http.Handler {
@@ -39,6 +40,7 @@ type pageData struct {
 	Stale, Problem   error
 	Chosen           string
 	Usage            *usage
+	Shedding         *shed.Stats
 }
 
 type pageRule struct {
@@ -63,6 +65,7 @@ func (s *Server) submitPage(w http.ResponseWriter, r *http.Request) {
 func (s *Server) showPage(w http.ResponseWriter, data pageData) {
 	data.Degraded = s.stats.Degraded.Load()
 	data.Errors = s.stats.Errors.Load()
+	data.Shedding = s.shedStats()
 	data.Stale = s.rulesErr()
 	for _, rule := range s.rules.Current().Rules() {
 		row := pageRule{Rule: rule}

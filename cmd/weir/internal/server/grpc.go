@@ -16,7 +16,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/grpc/tap"
 
-	"github.com/weir-go/weir/internal/grpcstatus"
+	"github.com/weir-go/weir/internal/request"
 )
 
 // GRPC is the service of a gRPC server, with reflection, and with health under the
@@ -71,7 +71,7 @@ func (l *Listener) grpcOptions() []grpc.ServerOption {
 // admitCall runs on a call's head, before its message is waited for. It checks the
 // token, and gives a deadline to a call that is not a stream.
 func (l *Listener) admitCall(ctx context.Context, call *tap.Info) (context.Context, error) {
-	needsToken := l.token != nil && !grpcstatus.IsHealthCheck(call.FullMethodName)
+	needsToken := l.token != nil && !request.IsHealthCheck(call.FullMethodName)
 	if needsToken && !slices.ContainsFunc(call.Header["authorization"], l.admits) {
 		return nil, status.Error(codes.Unauthenticated, "the token is missing or wrong; send authorization: Bearer TOKEN")
 	}

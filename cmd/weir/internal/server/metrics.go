@@ -25,6 +25,12 @@ var (
 	evictedMetric  = prometheus.NewDesc("weir_memory_evicted_total", "States dropped at the memory cap.", nil, nil)
 	nodesMetric    = prometheus.NewDesc("weir_nodes", "Nodes last seen on Redis.", nil, nil)
 
+	shedLimitMetric   = prometheus.NewDesc("weir_shed_limit", "Requests that may be at the upstream at once.", nil, nil)
+	shedRunningMetric = prometheus.NewDesc("weir_shed_running", "Requests that the upstream has yet to answer.", nil, nil)
+	shedQueuedMetric  = prometheus.NewDesc("weir_shed_queued", "Requests that are waiting in the shedder.", nil, nil)
+	overloadedMetric  = prometheus.NewDesc("weir_shed_overloaded", "1 while the upstream is at its capacity.", nil, nil)
+	shedMetric        = prometheus.NewDesc("weir_shed_total", "Requests that were shed, by priority.", []string{"priority"}, nil)
+
 	outcomeLabels = [admit.CountedResults]string{admit.Allowed: "allowed", admit.Refused: "refused", admit.ShadowRefused: "shadow_refused"}
 )
 
@@ -51,11 +57,17 @@ func (m *metrics) collect(out chan<- prometheus.Metric) {
 	}
 	emit(degradedMetric, prometheus.CounterValue, s.stats.Degraded.Load())
 	emit(errorsMetric, prometheus.CounterValue, s.stats.Errors.Load())
-	stale := int64(0)
-	if s.rulesErr() != nil {
-		stale = 1
+	emit(staleMetric, prometheus.GaugeValue, oneIf(s.rulesErr() != nil))
+	shedding := s.shedStats()
+	if shedding != nil {
+		emit(shedLimitMetric, prometheus.GaugeValue, int64(shedding.Limit))
+		emit(shedRunningMetric, prometheus.GaugeValue, int64(shedding.Running))
+		emit(shedQueuedMetric, prometheus.GaugeValue, int64(shedding.Queued))
+		emit(overloadedMetric, prometheus.GaugeValue, oneIf(shedding.Overloaded))
+		for _, priority := range priorities {
+			emit(shedMetric, prometheus.CounterValue, shedding.Shed(priority), priority.String())
+		}
 	}
-	emit(staleMetric, prometheus.GaugeValue, stale)
 	if store, ok := s.store.(interface{ Stats() weir.MemoryStats }); ok {
 		stats := store.Stats()
 		emit(keysMetric, prometheus.GaugeValue, stats.Keys)
@@ -65,6 +77,13 @@ func (m *metrics) collect(out chan<- prometheus.Metric) {
 	if store, ok := s.store.(interface{ Nodes() int }); ok {
 		emit(nodesMetric, prometheus.GaugeValue, int64(store.Nodes()))
 	}
+}
+
+func oneIf(condition bool) int64 {
+	if condition {
+		return 1
+	}
+	return 0
 }
 
 func (s *Server) rulesErr() error {

@@ -12,6 +12,7 @@ import (
 	"github.com/weir-go/weir/httplimit"
 	"github.com/weir-go/weir/internal/admit"
 	"github.com/weir-go/weir/rules"
+	"github.com/weir-go/weir/shed"
 )
 
 // Server decides by one source of rules.
@@ -19,7 +20,8 @@ type Server struct {
 	store   weir.Store
 	rules   rules.Source
 	headers httplimit.Headers
-	gate    *admit.Gate // of the JSON API
+	gate    *admit.Gate   // of the JSON API
+	shedder *shed.Shedder // nil unless it is a proxy
 	stats   *stats
 	metrics *metrics
 }
