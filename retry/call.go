@@ -3,6 +3,8 @@ package retry
 import (
 	"iter"
 	"time"
+
+	"github.com/weir-go/weir"
 )
 
 // callState is where a call's current attempt is. It goes from idle to queued, or
@@ -21,6 +23,7 @@ const (
 // is counted by that pacer exactly while it is inFlight.
 type call struct {
 	route    route
+	priority weir.Priority
 	deadline time.Time // zero if it has none
 	budget   *budget
 	account  *account
@@ -58,7 +61,6 @@ func (c *call) pause() pause {
 // and leaving it take constant time and allocate nothing.
 type callList struct {
 	head, tail *callLink
-	length     int
 }
 
 type callLink struct {
@@ -82,7 +84,6 @@ func (l *callList) push(link *callLink, c *call) {
 		l.tail.next = link
 	}
 	l.tail = link
-	l.length++
 }
 
 func (l *callList) remove(link *callLink) {
@@ -97,7 +98,6 @@ func (l *callList) remove(link *callLink) {
 		link.next.previous = link.previous
 	}
 	*link = callLink{}
-	l.length--
 }
 
 func (l *callList) all() iter.Seq[*call] {

@@ -2,6 +2,7 @@ package retry
 
 import (
 	"net/http"
+	"strings"
 	"time"
 )
 
@@ -84,9 +85,12 @@ func classifyResponse(r *http.Request, response *http.Response, now time.Time) o
 		}
 	case http.StatusServiceUnavailable:
 		// A bare 503 is also what a timeout in front of a running handler looks like.
-		if invitesRetry {
+		switch {
+		case isShed(head, retryAfter):
+			o.fail(r, turnedAway)
+		case invitesRetry:
 			o.refuse()
-		} else {
+		default:
 			o.fail(r, mayHaveRun)
 		}
 	case statusOverloaded:
@@ -103,6 +107,12 @@ func classifyResponse(r *http.Request, response *http.Response, now time.Time) o
 	}
 	o.obeyShouldRetry(head)
 	return o
+}
+
+// isShed reports whether a 503 has the form that Weir gives it under overload. Such a server chooses
+// among requests and goes on serving the rest, so the answer is no reason to pause other calls.
+func isShed(head responseHead, retryAfter time.Duration) bool {
+	return retryAfter == time.Second && strings.HasPrefix(head.first("Content-Type"), "application/problem+json")
 }
 
 func canRefuse(status int) bool {

@@ -34,13 +34,13 @@ type flight struct {
 	doneBefore int64 // how many had their outcome when it left
 }
 
-// pacer queues the requests that count against one quota, and lets them go in order.
+// pacer queues the requests that count against one quota, and lets them go by priority.
 // Each of its controllers names the earliest time for the next request, where the zero
 // time means at once, and the latest of those times holds. It has no lock or clock.
 type pacer struct {
 	usage
 	traffic traffic
-	queue   callList
+	queue   callQueue
 	pause   pause
 
 	slowStart slowStart    // before the first answer
@@ -100,12 +100,12 @@ func (p *pacer) enqueue(c *call, now time.Time) {
 	c.state = queued
 	c.queuedAt = now
 	c.heldUntil = time.Time{}
-	p.queue.push(&c.inQueue, c)
+	p.queue.push(c)
 }
 
 func (p *pacer) dequeue(c *call) {
 	c.state = idle
-	p.queue.remove(&c.inQueue)
+	p.queue.remove(c)
 	p.wakeFirst()
 }
 

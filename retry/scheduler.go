@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"sync"
 	"time"
+
+	"github.com/weir-go/weir"
 )
 
 // scheduler decides when each attempt of a transport is sent. A call goes through begin,
@@ -28,6 +30,7 @@ var spareCalls = sync.Pool{New: func() any { return new(call) }}
 func (s *scheduler) begin(ctx context.Context, r route) *call {
 	c := spareCalls.Get().(*call)
 	c.route = r
+	c.priority = weir.PriorityOf(ctx)
 	c.deadline, _ = ctx.Deadline()
 	now := time.Now()
 

@@ -21,6 +21,9 @@ import (
 // for the end of the pause if it can. If the pause is longer than [WithMaxWait] allows,
 // the transport answers it with a response that has the [PausedHeader]. If the pause
 // passes the request's deadline, the request fails with [ErrPaused].
+//
+// Requests that wait go by the priority of their context, which
+// [github.com/weir-go/weir.WithPriority] sets, and then in order of arrival.
 type Transport struct {
 	config    config
 	base      http.RoundTripper
