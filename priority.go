@@ -17,6 +17,11 @@ const (
 	PriorityHigh   Priority = 1
 )
 
+const priorities = int(PriorityHigh-PriorityLow) + 1
+
+// rank counts from 0 for the highest priority.
+func (p Priority) rank() int { return int(PriorityHigh - p) }
+
 type priorityKey struct{}
 
 // WithPriority returns a context whose calls have a priority. A number beyond the three counts as

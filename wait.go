@@ -16,14 +16,18 @@ var (
 	// turn would come after the context's deadline or a claim's MaxDelay. It
 	// matches [context.DeadlineExceeded].
 	ErrDeadline = fmt.Errorf("weir: the wait would pass the deadline: %w", context.DeadlineExceeded)
+
+	errOutwaited = fmt.Errorf("%w (the waiters ahead have taken all of the claim's MaxDelay)", ErrDeadline)
 )
 
 // Wait is [Limiter.WaitN] with a cost of 1.
 func (l *Limiter) Wait(ctx context.Context, key string) error { return l.WaitN(ctx, key, 1) }
 
 // WaitN blocks until cost is charged to key and, in a leaky bucket, until its turn
-// has come. One process's waiters on a key go in arrival order, and on a shared store
-// those for which there is room go together. Callers of Allow do not queue behind them.
+// has come. One process's waiters on a key go by their context's [Priority] and then in arrival
+// order, and on a shared store those for which there is room go together. Callers of Allow do
+// not queue behind them. A turn in a leaky bucket cannot be overtaken once it is booked, so a
+// waiter of low priority books its turn only when that is near.
 //
 // It fails with [ErrNeverFits], [ErrDeadline], the context's error or the store's,
 // and has then charged nothing, except for a place in a leaky bucket that others
@@ -60,7 +64,7 @@ func waitFor(ctx context.Context, claims []Claim, each []Decision, h *holder) (D
 	asked := withinDeadline(ctx, claims)
 	var d Decision
 	var err error
-	if !waiting.hasWaitersFor(claims) {
+	if !waiting.hasWaitersFor(claims) && !booksLate(ctx, claims) {
 		d, err = h.decide(uninterrupted(ctx), asked, each)
 	}
 	if err == nil && !d.Allowed {
@@ -153,7 +157,7 @@ func neverFits(m *meter) error {
 }
 
 // wait is one caller's wait for the store to allow its claims. It asks whenever no
-// earlier waiter is ahead. Nothing is reserved in advance, so a waiter that leaves has
+// other waiter is ahead. Nothing is reserved in advance, so a waiter that leaves has
 // nothing to give back.
 type wait struct {
 	claims   []Claim
@@ -161,6 +165,8 @@ type wait struct {
 	patience patience
 	waiter   *waiter
 	holder   *holder
+
+	roundTrip time.Duration // of the last time that it asked a shared store for a turn
 }
 
 func newWait(claims []Claim, h *holder) *wait {
@@ -168,7 +174,7 @@ func newWait(claims []Claim, h *holder) *wait {
 }
 
 func (w *wait) untilAllowed(ctx context.Context) (Decision, error) {
-	w.waiter = waiting.arrive(w.claims)
+	w.waiter = waiting.arrive(w.claims, PriorityOf(ctx))
 	defer waiting.leave(w.waiter)
 	if w.holder != nil {
 		w.holder.lease.Freed = w.waiter.wake
@@ -186,9 +192,8 @@ func (w *wait) untilAllowed(ctx context.Context) (Decision, error) {
 			return Decision{}, err
 		}
 		if d.Allowed {
-			_, isLocal := w.limiter().store.(*Memory) // a wrapper may add a round trip
-			if !isLocal {
-				waiting.letThroughBehind(w.waiter, w.each)
+			if !w.isLocal() {
+				waiting.letThroughBehind(w.waiter, w.roomOn)
 			}
 			return d, nil
 		}
@@ -202,10 +207,17 @@ func (w *wait) untilAllowed(ctx context.Context) (Decision, error) {
 // limiter is the one that speaks for the store of all claims.
 func (w *wait) limiter() *Limiter { return w.claims[0].Limiter }
 
+// isLocal is false for a wrapped [Memory] too, as the wrapper may add a round trip.
+func (w *wait) isLocal() bool {
+	_, isMemory := w.limiter().store.(*Memory)
+	return isMemory
+}
+
 // ask fails for a refusal that waiting cannot mend in time.
 func (w *wait) ask(ctx context.Context) (Decision, error) {
 	w.patience.limitDelays(ctx, w.claims)
-	d, err := w.holder.decide(uninterrupted(ctx), w.claims, w.each)
+	asked := w.withinHorizon()
+	d, err := w.decide(ctx, asked)
 	if err != nil || d.Allowed {
 		return d, err
 	}
@@ -213,7 +225,7 @@ func (w *wait) ask(ctx context.Context) (Decision, error) {
 		return Decision{}, neverFits(d.detail.deciding)
 	}
 	for i, own := range w.each {
-		if err := w.patience.check(ctx, i, leastWait(w.claims, i, own)); err != nil {
+		if err := w.patience.check(ctx, i, leastWait(asked, i, own)); err != nil {
 			return Decision{}, err
 		}
 	}
@@ -261,7 +273,7 @@ func (d *Decision) lacksPlaces() bool {
 	return !d.Allowed && !d.Banned() && d.detail.deciding.HoldsPlaces()
 }
 
-// standBehind waits while an earlier waiter stands in the line of a claim, or in the joint line.
+// standBehind waits while a waiter that is ahead stands in the line of a claim, or in the joint line.
 func (w *wait) standBehind(ctx context.Context, claim int, isNew bool) error {
 	if isNew {
 		if _, err := w.waitsBehind(ctx, waiting.costsAhead(w.waiter, len(w.claims))); err != nil {
@@ -272,7 +284,7 @@ func (w *wait) standBehind(ctx context.Context, claim int, isNew bool) error {
 		return w.standInJointLine(ctx)
 	}
 	if w.patience[claim] == 0 {
-		return fmt.Errorf("%w (earlier waiters have taken all of the claim's MaxDelay)", ErrDeadline)
+		return errOutwaited
 	}
 	watch := w.limiter().startStopwatch()
 	err := watch.sleepUntil(ctx, w.patience[claim], w.waiter.wake)
@@ -281,7 +293,8 @@ func (w *wait) standBehind(ctx context.Context, claim int, isNew bool) error {
 }
 
 // standInJointLine waits behind a waiter with the very same claims. Any of them may be what
-// that one is waiting for, so the time counts against those that would refuse this one.
+// that one is waiting for, so the time counts against those that would refuse this one. Higher
+// priorities can keep arriving, so behind them all of it counts against the claim that is short.
 func (w *wait) standInJointLine(ctx context.Context) error {
 	const leastPause = 10 * time.Millisecond
 	longest := slices.Min(w.patience)
@@ -289,12 +302,20 @@ func (w *wait) standInJointLine(ctx context.Context) error {
 	if longest == Never {
 		return watch.sleepUntil(ctx, Never, w.waiter.wake)
 	}
+	short := waiting.overtakenOn(w.waiter)
+	if short != anyClaim && w.patience[short] == 0 {
+		return errOutwaited
+	}
 	waits, err := w.waitsBehind(ctx, make([]int64, len(w.claims)))
 	if err != nil {
 		return err
 	}
 	err = watch.sleepUntil(ctx, max(longest, leastPause), w.waiter.wake)
 	waited := watch.elapsed()
+	short = waiting.overtakenOn(w.waiter)
+	if short != anyClaim {
+		waits[short] = waited
+	}
 	for i, least := range waits {
 		w.patience.spend(i, min(waited, least))
 	}

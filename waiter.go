@@ -8,8 +8,9 @@ import (
 
 // waiter is one blocked call of [WaitAll], as the lines see it.
 type waiter struct {
-	arrival uint64 // lower is earlier
-	wake    chan struct{}
+	priority Priority
+	arrival  uint64 // lower is earlier
+	wake     chan struct{}
 
 	// positions has one for each claim that can refuse. If there are several, the position in
 	// their joint line comes before them. The waiter always stands in the line of the first.
@@ -25,13 +26,21 @@ type position struct {
 	element     *list.Element // nil while the waiter is not in the line
 	wasRefused  bool          // the store has refused this claim at least once
 	isPermanent bool          // the waiter stays in this line until it leaves them all
-	mayAskEarly bool          // it may ask the store once, even behind earlier waiters
+	mayAskEarly bool          // it may ask the store once, even behind other waiters
 }
 
 func (p *position) isInLine() bool { return p.element != nil }
 
-func newWaiter(claims []Claim) *waiter {
-	w := &waiter{wake: make(chan struct{}, 1)}
+// isAheadOf is the one order of all waiters: by priority, and then by arrival.
+func (w *waiter) isAheadOf(other *waiter) bool {
+	if w.priority != other.priority {
+		return w.priority > other.priority
+	}
+	return w.arrival < other.arrival
+}
+
+func newWaiter(claims []Claim, priority Priority) *waiter {
+	w := &waiter{priority: priority, wake: make(chan struct{}, 1)}
 	costs := make([]int64, 0, len(claims))
 	for i, c := range claims {
 		if c.Mode == Shadow {

@@ -96,7 +96,6 @@ func TestAnInteractiveCallGoesAheadOfSixtyWorkers(t *testing.T) {
 				startWorkers(t, transport, test.workers)
 				time.Sleep(20*time.Second + 500*time.Millisecond)
 				took := timeCall(t, transport, test.call)
-				t.Logf("%s, %v behind %v: %v", source, test.call, test.workers, took)
 				if took < test.least || took > test.most {
 					t.Errorf("%s: took %v, want %v to %v", source, took, test.least, test.most)
 				}
