@@ -136,7 +136,7 @@ func TestADeadlineCountsEveryHigherPriorityAndNoLowerOne(t *testing.T) {
 		allowed(t, l, "k", 1)
 		startWorkers(t, 60, low, claim)
 		for _, priority := range []weir.Priority{normal, high, high} {
-			go timeWait(priority, time.Hour, claim)
+			go func() { _, _ = timeWait(priority, time.Hour, claim) }()
 			synctest.Wait()
 		}
 		waited, err := timeWait(normal, 3999*time.Millisecond, claim)
@@ -184,7 +184,7 @@ func TestBeingOvertakenCountsOnlyAgainstTheClaimThatIsShort(t *testing.T) {
 		roomy := limiter(t, store, "roomy", "1000/s")
 		allowed(t, slow, "k", 1)
 		claims := []weir.Claim{hurried(roomy, time.Second), slow.Claim("k", 1)}
-		go timeWait(high, time.Hour, claims...)
+		go func() { _, _ = timeWait(high, time.Hour, claims...) }()
 		synctest.Wait()
 		waited, err := timeWait(low, time.Hour, claims...)
 		if err != nil || waited != 40*time.Second {
