@@ -62,11 +62,12 @@ func measureCapacity(ctx context.Context, url string) (float64, error) {
 	return float64(served.Load()) / length.Seconds(), nil
 }
 
-// plan has Poisson arrivals, and the same ones for every limiter.
+// plan has Poisson arrivals, and the same ones for every limiter. It goes on for a timeout past the
+// time that is measured, or a queue would drain into that and add to its goodput and its p99.
 func plan(capacity float64) (requests []request) {
 	random := rand.New(rand.NewPCG(1, 2))
 	var due time.Duration
-	for due < *healthySpell+*overloadSpell {
+	for due < *healthySpell+*overloadSpell+timeout {
 		requests = append(requests, request{due: due, isHigh: random.Float64() < highPart})
 		rate := healthyLoad * capacity
 		if due >= *healthySpell {

@@ -31,8 +31,8 @@ const (
 var (
 	chosenSetups   = flag.String("setups", "", "run only these of proxy-cpu,proxy-pool,middleware, and rewrite nothing")
 	chosenLimiters = flag.String("limiters", "", "run only these limiters, with commas between them, and rewrite nothing")
-	healthySpell   = flag.Duration("healthy", 4*time.Second, "the time at half of capacity")
-	overloadSpell  = flag.Duration("overload", 12*time.Second, "the time at three times capacity")
+	healthySpell   = flag.Duration("healthy", 3*time.Second, "the time at half of capacity")
+	overloadSpell  = flag.Duration("overload", 10*time.Second, "the time at three times capacity")
 	showsTimeline  = flag.Bool("timeline", false, "print each second of each run")
 )
 

@@ -19,8 +19,8 @@ type result struct {
 type summary struct {
 	goodput    float64 // in % of capacity
 	highServed float64 // in % of those sent
+	timedOut   float64 // in % of those sent; the other failures were refused in time
 	failed     int
-	timedOut   int           // of those that failed
 	p99        time.Duration // of those served; 0 if none was
 	lateBy     time.Duration // the p99 of the load generator's own delay
 }
@@ -41,7 +41,7 @@ func newResult(limiter string, requests []request, capacity float64) result {
 func summarize(requests []request, from, to time.Duration, capacity float64) summary {
 	var s summary
 	var latencies, delays []time.Duration
-	var highSent, highServed float64
+	var highSent, highServed, timedOut float64
 	for _, r := range requests {
 		if r.due < from || r.due >= to {
 			continue
@@ -53,7 +53,7 @@ func summarize(requests []request, from, to time.Duration, capacity float64) sum
 		if !r.isServed {
 			s.failed++
 			if r.latency >= timeout {
-				s.timedOut++
+				timedOut++
 			}
 			continue
 		}
@@ -64,6 +64,7 @@ func summarize(requests []request, from, to time.Duration, capacity float64) sum
 	}
 	s.goodput = 100 * float64(len(latencies)) / (capacity * (to - from).Seconds())
 	s.highServed = 100 * highServed / max(highSent, 1)
+	s.timedOut = 100 * timedOut / float64(max(len(delays), 1))
 	s.p99 = p99(latencies)
 	s.lateBy = p99(delays)
 	return s
@@ -78,13 +79,14 @@ func p99(values []time.Duration) time.Duration {
 }
 
 func formatTable(comparisons []comparison) string {
-	table := page.Row("Setup", "Limiter", "Goodput, %", "p99, ms", "High priority served, %", "Failed while healthy")
-	table += "|---|---|--:|--:|--:|--:|\n"
+	table := page.Row("Setup", "Limiter", "Goodput, %", "p99, ms", "High priority served, %", "Timed out, %", "Failed while healthy")
+	table += "|---|---|--:|--:|--:|--:|--:|\n"
 	for _, c := range comparisons {
 		label := fmt.Sprintf("%s, %.0f/s", c.label, c.capacity)
 		for _, r := range c.results {
 			s := r.overload
-			table += page.Row(label, r.limiter, percent(s.goodput), milliseconds(s.p99), percent(s.highServed), fmt.Sprint(r.healthy.failed))
+			table += page.Row(label, r.limiter, percent(s.goodput), milliseconds(s.p99), percent(s.highServed),
+				percent(s.timedOut), fmt.Sprint(r.healthy.failed))
 			label = ""
 		}
 	}
@@ -92,10 +94,10 @@ func formatTable(comparisons []comparison) string {
 }
 
 func formatTimeline(r result) string {
-	table := page.Row("Second", "Goodput, %", "p99, ms", "High priority served, %", "Failed", "Timed out", "Sent late by, ms")
+	table := page.Row("Second", "Goodput, %", "p99, ms", "High priority served, %", "Failed", "Timed out, %", "Sent late by, ms")
 	for i, s := range r.seconds {
 		table += page.Row(fmt.Sprint(i), percent(s.goodput), milliseconds(s.p99), percent(s.highServed),
-			fmt.Sprint(s.failed), fmt.Sprint(s.timedOut), milliseconds(s.lateBy))
+			fmt.Sprint(s.failed), percent(s.timedOut), milliseconds(s.lateBy))
 	}
 	return table
 }
