@@ -29,8 +29,8 @@ type measure struct {
 }
 
 var measures = []measure{
-	{title: "goodput, % of capacity", top: 125, labels: 6, of: func(s summary) float64 { return s.goodput }},
-	{title: "p99 of those served, ms", top: float64(timeout.Milliseconds()), labels: 5, of: func(s summary) float64 {
+	{title: "goodput, %", top: 125, labels: 6, of: func(s summary) float64 { return s.goodput }},
+	{title: "p99, ms", top: float64(timeout.Milliseconds()), labels: 5, of: func(s summary) float64 {
 		if s.p99 == 0 {
 			return charts.GetNullValue()
 		}
@@ -44,7 +44,7 @@ func drawFigure(comparisons []comparison) error {
 	height := headHeight + panelHeight*len(measures)
 	painter := charts.NewPainter(charts.PainterOptions{OutputFormat: charts.ChartOutputSVG, Width: width, Height: height})
 	painter.FilledRect(0, 0, width, height, charts.ColorWhite, charts.ColorWhite, 0)
-	heading := fmt.Sprintf("The load steps from %g to %d times capacity at %g s. Clients hang up after %g s.",
+	heading := fmt.Sprintf("The load steps from %g to %d times capacity at %g s. Clients hang up after %g s. p99 is of the requests served.",
 		healthyLoad, overloadLoad, healthySpell.Seconds(), timeout.Seconds())
 	painter.Text(heading, 14, 24, 0, charts.FontStyle{FontSize: 12, FontColor: charts.ColorBlack})
 	for column, c := range comparisons {

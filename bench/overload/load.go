@@ -63,7 +63,7 @@ func measureCapacity(ctx context.Context, url string) (float64, error) {
 }
 
 // plan has Poisson arrivals, and the same ones for every limiter. It goes on for a timeout past the
-// time that is measured, or a queue would drain into that and add to its goodput and its p99.
+// time that is measured, or a queue would drain into that and add to its p99.
 func plan(capacity float64) (requests []request) {
 	random := rand.New(rand.NewPCG(1, 2))
 	var due time.Duration

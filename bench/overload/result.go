@@ -15,7 +15,8 @@ type result struct {
 	seconds           []summary
 }
 
-// summary is of the requests that were due in some time.
+// summary is of the requests that were due in some time. Only goodput is of those that were
+// answered in it, since a queue serves more of one second's requests than a second has room for.
 type summary struct {
 	goodput    float64 // in % of capacity
 	highServed float64 // in % of those sent
@@ -39,11 +40,15 @@ func newResult(limiter string, requests []request, capacity float64) result {
 }
 
 func summarize(requests []request, from, to time.Duration, capacity float64) summary {
+	isWithin := func(t time.Duration) bool { return from <= t && t < to }
 	var s summary
 	var latencies, delays []time.Duration
-	var highSent, highServed, timedOut float64
+	var answered, highSent, highServed, timedOut float64
 	for _, r := range requests {
-		if r.due < from || r.due >= to {
+		if r.isServed && isWithin(r.due+r.latency) {
+			answered++
+		}
+		if !isWithin(r.due) {
 			continue
 		}
 		delays = append(delays, r.lateBy)
@@ -62,7 +67,7 @@ func summarize(requests []request, from, to time.Duration, capacity float64) sum
 			highServed++
 		}
 	}
-	s.goodput = 100 * float64(len(latencies)) / (capacity * (to - from).Seconds())
+	s.goodput = 100 * answered / (capacity * (to - from).Seconds())
 	s.highServed = 100 * highServed / max(highSent, 1)
 	s.timedOut = 100 * timedOut / float64(max(len(delays), 1))
 	s.p99 = p99(latencies)
