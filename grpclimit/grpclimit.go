@@ -4,6 +4,8 @@
 // detail, and in the grpc-retry-pushback-ms trailer that gRPC's own retries obey.
 // A stream is charged once, when it opens, and holds a place in flight until it ends.
 //
+// A call that is shed fails with UNAVAILABLE, and has its wait in the same places. See [Shed].
+//
 // A rule that counts by status sees the HTTP status that google.rpc.Code gives for a call's
 // code, such as 401 for UNAUTHENTICATED.
 package grpclimit
@@ -25,6 +27,7 @@ import (
 	"github.com/weir-go/weir/internal/grpcstatus"
 	"github.com/weir-go/weir/internal/request"
 	"github.com/weir-go/weir/rules"
+	"github.com/weir-go/weir/shed"
 )
 
 // Interceptor limits calls. Pass its Unary and Stream methods to the server.
@@ -32,6 +35,15 @@ type Interceptor struct {
 	// User, if set, says who made a call, for rules whose key is user.
 	User func(ctx context.Context) string
 
+	// Shedder is used while the rules have a shed section. Before the first call, you may replace it
+	// with one that you share.
+	Shedder *shed.Shedder
+	// FairBy, if set, names a call's tenant, in place of the rules' fair_by.
+	FairBy func(ctx context.Context, fullMethod string) string
+	// Prioritize, if set, gives a call its priority, in place of its context's or the rules' priorities.
+	Prioritize func(ctx context.Context, fullMethod string) weir.Priority
+
+	onlySheds    bool
 	addClaims    func(ctx context.Context, t *admit.Ticket, c call)
 	sparesHealth bool
 	warnings     admit.Warnings
@@ -54,9 +66,10 @@ func New(limiter *weir.Limiter, options ...rules.Option) *Interceptor {
 }
 
 // FromRules applies a rule set. Rules see a POST to /package.Service/Method, with
-// the metadata as its headers and the authority as its host.
+// the metadata as its headers and the authority as its host. While the set has a shed section,
+// it also sheds, as [Shed] does.
 func FromRules(source rules.Source) *Interceptor {
-	i := new(Interceptor)
+	i := &Interceptor{Shedder: shed.New()}
 	i.addClaims = func(ctx context.Context, t *admit.Ticket, c call) {
 		set := source.Current()
 		described := rules.Request{
@@ -66,6 +79,9 @@ func FromRules(source rules.Source) *Interceptor {
 			Peer:   peerAddress(ctx),
 			Header: incomingMetadata{ctx},
 			User:   i.user(ctx),
+		}
+		if set.Sheds() && !request.IsHealthCheck(c.fullMethod) {
+			i.shedByRules(ctx, t, set, described)
 		}
 		if set.ReadsBodies() && c.request != nil {
 			described.Body = requestMessage{c.request.ProtoReflect()}
@@ -133,8 +149,11 @@ func (i *Interceptor) Unary(ctx context.Context, request any, info *grpc.UnarySe
 	if err := i.decide(ctx, ticket, call{fullMethod: info.FullMethod, request: message}); err != nil {
 		return nil, err
 	}
+	if ticket.Work() != nil {
+		handler = followUnary(handler, ticket.Work())
+	}
 	if !ticket.NeedsResponse() {
-		return handler(ticket.Context(), request)
+		return handler(i.handlerContext(ctx, ticket), request)
 	}
 	w := newWatcher(ticket, &i.warnings)
 	defer w.finish()
@@ -153,8 +172,11 @@ func (i *Interceptor) Stream(server any, stream grpc.ServerStream, info *grpc.St
 	if err := i.decide(stream.Context(), ticket, call{fullMethod: info.FullMethod}); err != nil {
 		return err
 	}
+	if ticket.Work() != nil {
+		handler = followStream(handler, ticket.Work())
+	}
 	if !ticket.NeedsResponse() {
-		return handler(server, admittedStream{stream, ticket.Context()})
+		return handler(server, admittedStream{stream, i.handlerContext(stream.Context(), ticket)})
 	}
 	w := newWatcher(ticket, &i.warnings)
 	defer w.finish()
@@ -180,9 +202,14 @@ func (i *Interceptor) decide(ctx context.Context, ticket *admit.Ticket, c call) 
 	if ticket.Queued() {
 		err = ticket.AwaitTurn()
 	}
+	if ticket.NeedsShedder() {
+		err = ticket.AwaitShedder()
+	}
 	switch {
 	case err != nil && ctx.Err() != nil:
 		return status.FromContextError(ctx.Err()).Err()
+	case errors.Is(err, shed.ErrOverloaded):
+		return turnAway(ctx, grpcstatus.Overloaded())
 	case err != nil:
 		return status.Error(codes.Unavailable, "the rate limit could not be decided")
 	case !ticket.Decision.Allowed:

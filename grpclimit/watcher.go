@@ -59,17 +59,20 @@ func (w *watcher) noteMessage(sent any) {
 	}
 }
 
-// noteEnd takes the handler's error. A deadline is the client's own choice, so to pass it is to
-// hang up.
-func (w *watcher) noteEnd(err error) {
-	if w.ctx.Err() != nil {
-		return
+// noteEnd takes the handler's error.
+func (w *watcher) noteEnd(err error) { w.status = statusOf(w.ctx, err) }
+
+// statusOf is the HTTP status that stands for a handler's error, or 0 if the client has hung up. A
+// deadline is the client's own choice, so to pass it is to hang up.
+func statusOf(ctx context.Context, err error) int {
+	if ctx.Err() != nil {
+		return 0
 	}
 	result, isStatus := status.FromError(err)
 	if !isStatus {
 		result = status.FromContextError(err) // as the server does
 	}
-	w.status = counting.StatusOfCode(uint32(result.Code()))
+	return counting.StatusOfCode(uint32(result.Code()))
 }
 
 func (w *watcher) finish() {

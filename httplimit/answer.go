@@ -25,9 +25,10 @@ type answer struct {
 	request  *http.Request
 	response http.ResponseWriter
 
-	hasHead bool
-	status  int // 0 if the client had left before the head
-	written int // bytes of the body, until there are more than bufferedBytes
+	hasHead   bool
+	hasLength bool // the head states the length of the body, which a stream's does not
+	status    int  // 0 if the client had left before the head
+	written   int  // bytes of the body, until there are more than bufferedBytes
 }
 
 // followAnswer returns next as a handler that tells the work of its answer. The outer writer is the
@@ -108,6 +109,7 @@ func (a *answer) noteHead(status int) {
 	}
 	a.hasHead = true
 	h := a.response.Header()
+	a.hasLength = h["Content-Length"] != nil
 	contentType := h.Get("Content-Type")
 	isRPC := request.IsGRPC(contentType)
 	if isRPC {
@@ -140,6 +142,8 @@ func (a *answer) beginFlush() {
 	a.noteHead(http.StatusOK)
 	if a.written > 0 {
 		a.begin()
+	} else if !a.hasLength {
+		a.work.EndAfterSilence(a.status)
 	}
 	a.work.BeginClientWait()
 }

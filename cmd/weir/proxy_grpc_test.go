@@ -117,7 +117,7 @@ func TestTheProxyChangesNothingInGRPC(t *testing.T) {
 			security = credentials.NewTLS(certificate.ClientConfig())
 		}
 		upstream := startMirror(t, security)
-		p := startProxy(t, scheme+upstream, certificate, "--limit", "12/h")
+		p := startProxy(t, scheme+upstream, certificate, "--limit", "12/h", "--shed")
 		client := dialMirror(t, p.addr, security)
 		direct := converse(t, dialMirror(t, upstream, security))
 		answer{t, direct}.has("1048576 <nil> [a b] [true]", "NotFound desc = né 100%", "EOF")

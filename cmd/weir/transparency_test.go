@@ -378,6 +378,16 @@ func startProxy(t *testing.T, upstream string, certificate *testenv.Certificate,
 
 func TestTheProxyChangesNothing(t *testing.T) {
 	t.Parallel()
+	compareTraffic(t, *trafficCount)
+}
+
+func TestSheddingChangesNothing(t *testing.T) {
+	t.Parallel()
+	// An exchange whose client holds back its body until it is answered takes a second here.
+	compareTraffic(t, *trafficCount/4, "--shed")
+}
+
+func compareTraffic(t *testing.T, count int, flags ...string) {
 	certificate := testenv.NewCertificate(t)
 	for seed, c := range []struct {
 		name        string
@@ -399,7 +409,7 @@ func TestTheProxyChangesNothing(t *testing.T) {
 				trial.(http.Handler).ServeHTTP(w, r)
 			}), c.certificate)
 			address := upstream.Listener.Addr().String()
-			proxy := startProxy(t, c.scheme+"://"+address, c.certificate)
+			proxy := startProxy(t, c.scheme+"://"+address, c.certificate, flags...)
 			transport := &http.Transport{
 				Protocols: new(http.Protocols), TLSClientConfig: certificate.ClientConfig(),
 				DisableCompression: true, ExpectContinueTimeout: time.Minute,
@@ -408,7 +418,7 @@ func TestTheProxyChangesNothing(t *testing.T) {
 			defer transport.CloseIdleConnections()
 
 			random := rand.New(rand.NewPCG(uint64(seed), *trafficSeed))
-			for id := range *trafficCount {
+			for id := range count {
 				s := randomScenario(random)
 				run := func(url string) string {
 					ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)

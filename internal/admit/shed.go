@@ -2,6 +2,7 @@ package admit
 
 import (
 	"context"
+	"errors"
 	"runtime"
 
 	"github.com/weir-go/weir"
@@ -72,12 +73,16 @@ func (w *Work) acquire() error {
 	if w.shedding.Yields {
 		runtime.Gosched()
 	}
-	if err := w.ctx.Err(); err != nil {
-		permit.Cancel()
-		return err
+	err = w.ctx.Err()
+	if err == nil {
+		w.permit = permit
+		return nil
 	}
-	w.permit = permit
-	return nil
+	permit.Cancel()
+	if errors.Is(err, context.DeadlineExceeded) {
+		return shed.ErrOverloaded // as for a deadline that passes in the shedder's queue
+	}
+	return err
 }
 
 // MayQueue reports whether the shedder has no room at the moment.

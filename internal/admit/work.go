@@ -14,13 +14,16 @@ import (
 // its own client.
 const longestClientWait = 10 * time.Millisecond
 
+// longestSilence is how long a stream that has sent nothing keeps its place.
+const longestSilence = 250 * time.Millisecond
+
 var errNotServed = errors.New("the service did not do the work")
 
 // Work is the part of a request that a shedder counts: from its admission until the service has
 // begun to answer. It refers to no ticket, may outlast its own, and is safe for concurrent use.
 //
 // It ends once: by [Work.End], when its ticket is closed, or when it has waited too long for its
-// client. The last says nothing of the service, and so counts as neither success nor failure.
+// client or an event. The last says nothing of the service, and so counts as neither success nor failure.
 type Work struct {
 	shedding Shedding
 	tenant   string
@@ -67,6 +70,13 @@ func (w *Work) markEnded() bool {
 	w.hasEnded = true
 	return wasRunning
 }
+
+// LimitSilence is for a stream, which may well have nothing to say until some event occurs.
+func (w *Work) LimitSilence() { time.AfterFunc(longestSilence, w.cancel) }
+
+// EndAfterSilence is [Work.End] for a head that is followed by the work, or else opens a stream
+// that has nothing to say yet. Only time tells them apart.
+func (w *Work) EndAfterSilence(status int) { time.AfterFunc(longestSilence, func() { w.End(status) }) }
 
 // BeginClientWait comes before a read or a write that the client can hold up, and
 // [Work.EndClientWait] after it.
