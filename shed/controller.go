@@ -5,267 +5,260 @@ import (
 	"time"
 )
 
+var Debug func(string, ...any)
+
+// phase is what the controller is doing.
 type phase uint8
 
 const (
 	open phase = iota
 	climbing
+	descending
 	holding
 )
 
-var Debug func(string, ...any)
-
 const (
-	firstLimit     = 128
-	leastOpenLimit = 16
+	// firstLimit holds until the first calls have ended.
+	firstLimit     = 256
+	firstRoundSize = 8
+
 	leastLimit     = 2
-	headroom       = 3
-	margin         = 1.4
-	targetGain     = 0.07
-	leastRoundSize = 16
+	leastOpenLimit = 16
+
+	// headroom is the open limit over the concurrency that the load would have if nothing contended.
+	headroom = 3
 )
 
+// controller finds the limit. A service has a knee: up to that concurrency, throughput grows with
+// it, and beyond it only latency does. A service that is merely slow has a higher knee, so no
+// latency shows an overload by itself. The controller therefore moves the limit, and sees whether
+// throughput follows.
+//
+// It is in one of four phases:
+//
+//	open        Nobody waits. The limit is a few times what the load needs, to catch a surge.
+//	climbing    Calls wait. The limit doubles after each round, for as long as that pays.
+//	descending  It has not paid. The limit halves after each round, until throughput falls.
+//	holding     The limit stays a little above the knee, and trials keep it there.
+//
+// Climbing and descending take a few latencies, and find the knee roughly. Holding is slow and
+// fine. It ends when the queue has gone, or when latency jumps.
 type controller struct {
-	phase    phase
-	limit    int
-	level    float64
-	typical  time.Duration
-	baseline time.Duration
-	smoothed measurement
-	variance float64
+	phase phase
+	level float64 // the limit, before it is rounded or lowered for a trial
+	limit int
 
-	round     round
-	skip      int
-	reference measurement
-	doubled   bool
-	beforeCut measurement
-	failures  float64
-	isCold    bool
+	typical    time.Duration // the latency in the last round
+	spread     float64       // of its logarithm, smoothed
+	mean       time.Duration // the latency of recent calls, in which the dear ones count in full
+	meanSquare float64
+	// uncontended is the latency below the knee, as last seen. It only sizes the open limit and the
+	// first step down, and every search measures it again.
+	uncontended time.Duration
 
-	trial   trial
-	streak  int
-	settled time.Duration
-	heldAt  instant
+	failures failures
+	round    round
+	untimed  int         // how many more calls start before the next round
+	recent   measurement // smoothed, while open or holding
+
+	search search
+	hold   hold
 }
 
 func (c *controller) init() {
 	c.setLevel(firstLimit)
 	c.typical = time.Millisecond
-	c.isCold = true
-	c.round = round{number: 1, size: 8}
-	c.variance = 0.25
+	c.spread = 0.5
+	c.round.restart(firstRoundSize)
 }
 
+// isCold reports whether no call has been measured to succeed yet.
+func (c *controller) isCold() bool { return c.uncontended == 0 }
+
+// isOverloaded reports whether the service has been found to be at its capacity.
+func (c *controller) isOverloaded() bool { return c.phase == descending || c.phase == holding }
+
 func (c *controller) setLevel(level float64) {
-	c.level = max(level, leastLimit)
+	c.level = min(max(level, leastLimit), math.MaxInt32)
 	c.limit = int(math.Round(c.level))
 }
 
+// longestCall is the age from which a call is taken for a stream.
 func (c *controller) longestCall() time.Duration {
-	if c.baseline == 0 {
-		return 30 * time.Second
+	if c.isCold() {
+		return time.Minute
 	}
 	return max(time.Second, 100*c.typical)
 }
 
+// timesNextCall is false for most calls to a busy service that keeps up, as reading the clock
+// would double their cost.
 func (c *controller) timesNextCall() bool {
 	if c.phase != open {
 		return true
 	}
-	if c.skip > 0 {
-		c.skip--
+	if c.untimed > 0 {
+		c.untimed--
 		return false
 	}
 	return !c.round.isFull()
 }
 
-func (c *controller) started(k *call, running int) {
-	if k.startedAt == 0 {
-		return
-	}
+// started is for a timed call, and so is finished.
+func (c *controller) started(timed *call) {
 	if !c.round.isFull() {
-		c.round.start(k, running)
+		c.round.start(timed)
 	}
 	if c.phase == holding {
-		k.trial = c.trial.number
-		k.isLow = c.trial.isLow
+		timed.side = c.hold.trial.side
 	}
 }
 
-func (c *controller) noteUntimed(o outcome) {}
-
-func (c *controller) finished(k *call, res result, now instant) {
-	if k.round == c.round.number {
-		c.round.finish(res)
+func (c *controller) finished(timed *call, res result) {
+	c.search.stalledSince = 0
+	if res.outcome == succeeded && !res.isWrittenOff {
+		c.noteSuccess(res)
+	}
+	if timed.round == c.round.number {
+		c.round.finish(res, c.typical)
 	}
 	if c.phase == holding {
-		c.trial.finish(k, res)
+		c.hold.trial.finish(timed, res)
 	}
 }
 
-func (c *controller) newRound() {
-	size := min(max(int(100*c.variance), leastRoundSize), 256)
-	c.round = round{number: c.round.number + 1, size: size}
-	c.skip = 0
+func (c *controller) noteSuccess(res result) {
+	if c.mean == 0 { // The first limit is for a slow service, and this one may be fast.
+		c.mean = res.latency
+		c.setLevel(max(2*float64(res.endedAs), leastOpenLimit))
+	}
+	latency := float64(res.latency)
+	c.mean += (res.latency - c.mean) / 128
+	c.meanSquare += (latency*latency - c.meanSquare) / 128
 }
 
-func (c *controller) advance(now instant, running int, q *queue) {
-	if c.phase == open && q.length > 0 && !c.isCold {
-		c.climb()
-	}
-	r := &c.round
-	isStuck := r.started > 0 && now.since(r.startedAt) > 2*c.longestCall() && r.ended > 0 && r.isFull()
-	if r.isOver() || isStuck {
-		m := r.measure()
-		took := now.since(r.startedAt)
-		size := r.size
-		if m.latency > 0 {
-			c.variance += (m.variance - c.variance) / 4
-			c.typical = m.latency
-			before := c.limit
-			c.measured(m, now, running, q)
-			if Debug != nil && (c.phase != holding || c.limit != before) {
-				Debug("round phase=%d n=%.1f l=%v base=%v limit=%d q=%d", c.phase, m.concurrency, m.latency, c.baseline, c.limit, q.length)
-			}
-		}
-		c.newRound()
-		if c.phase == open && took < 10*time.Millisecond {
-			c.skip = min(int(float64(size)*float64(10*time.Millisecond)/float64(took+1)), 1024)
-		}
-	}
-	if c.phase == holding {
-		ended := c.trial.advance(now)
-		if ended {
-			c.endCycle(now, q)
-		}
-	}
-	if c.phase == holding {
-		c.limit = int(math.Round(c.level))
-		if c.trial.isLow {
-			c.limit = min(int(math.Round(c.level/probeDepth)), c.limit-1)
-		}
-	}
+// settling is about how long the service takes to follow a new limit. With a mix of calls, that is
+// the mean latency of those that are running at any moment, which are mostly the dear ones.
+func (c *controller) settling() time.Duration {
+	return max(time.Duration(c.meanSquare/float64(max(c.mean, 1))), 2*c.typical)
 }
 
-func (c *controller) climb() {
-	c.phase = climbing
-	c.reference = measurement{}
-	c.setLevel(c.level)
-	c.newRound()
-}
-
-func (c *controller) measured(m measurement, now instant, running int, q *queue) {
-	if c.isCold {
-		c.isCold = false
-		c.baseline = m.latency
-		c.smoothed = m
-		c.reference = m
-		c.setLevel(max(leastOpenLimit, float64(running)))
-		c.phase = climbing
+// ended is for every call that has run, timed or not.
+//
+// A service that refuses what it cannot take never makes a queue here, but nor does it choose whom
+// to refuse. So if failures jump while far more calls run than the load used to need, the limit
+// goes below that concurrency, and descends from there.
+func (c *controller) ended(hasFailed bool, running int) {
+	c.failures.add(hasFailed)
+	if !hasFailed || !c.failures.haveJumped() || c.isOverloaded() || c.isCold() {
 		return
 	}
-	switch c.phase {
-	case open:
-		c.smoothed.latency += (m.latency - c.smoothed.latency) / 4
-		c.smoothed.concurrency += (m.concurrency - c.smoothed.concurrency) / 4
-		c.baseline = min(c.baseline, c.smoothed.latency)
-		c.setLevel(c.openLimit(c.smoothed))
-	case climbing:
-		ref := c.reference
-		if ref.latency == 0 {
-			ref = m
-			c.reference = m
-		}
-		more := m.concurrency / ref.concurrency
-		slower := float64(m.latency) / float64(ref.latency)
-		switch {
-		case more >= 1.4 && slower > math.Sqrt(more):
-			c.baseline = min(c.baseline, ref.latency)
-			c.cut(m, now)
-			return
-		case more >= 1.4:
-			c.baseline = min(ref.latency, m.latency)
-			c.reference = measurement{latency: max(ref.latency, 0), concurrency: m.concurrency}
-		}
-		if q.length > 0 {
-			c.setLevel(2 * c.level)
-		} else if 1.5*m.concurrency < c.openLimit(m) {
-			c.open(m)
-		}
-	case holding:
-		if c.beforeCut.latency != 0 {
-			before := c.beforeCut
-			c.beforeCut = measurement{}
-			c.settled = m.latency
-			if m.throughput() < 0.6*before.throughput() && q.length > 0 {
-				c.baseline = m.latency
-				c.setLevel(margin * before.throughput() * float64(m.latency))
-				c.climb()
-			}
-			return
-		}
-		if m.latency > 5*c.settled/2 {
-			c.climb()
-		} else {
-			c.settled += (m.latency - c.settled) / 16
-		}
+	need := c.openLimit(c.recent) / headroom
+	if float64(running) > 1.5*need {
+		c.phase = descending
+		c.search = search{}
+		c.setLevel(0.75 * float64(running))
+		c.startRound()
 	}
 }
 
-func (c *controller) openLimit(m measurement) float64 {
-	return max(leastOpenLimit, headroom*m.throughput()*float64(min(c.baseline, m.latency)))
+// advance brings the limit up to date.
+func (c *controller) advance(now instant, running int, q *queue) {
+	if c.phase == open && q.length > 0 && !c.isCold() {
+		c.startClimbing()
+	}
+	if c.round.isOver(now, c.longestCall()) {
+		c.endRound(now, running, q)
+	}
+	if c.phase == climbing && q.length > 0 {
+		c.climbPastStall(now)
+	}
+	if c.phase == holding {
+		c.keepHolding(now, q)
+	}
 }
 
-func (c *controller) open(m measurement) {
+func (c *controller) endRound(now instant, running int, q *queue) {
+	hasQueue := q.length > 0
+	m := c.round.measure()
+	wasCold := c.isCold()
+	if m.latency > 0 {
+		c.typical = m.latency
+		c.spread += (m.spread - c.spread) / 4
+	}
+	switch {
+	case m.latency == 0:
+		c.afterFailures(m, hasQueue)
+	case wasCold:
+		c.afterFirstRound(m, running)
+	case c.phase == open:
+		c.stayOpen(m)
+	case c.phase == climbing:
+		c.climb(m, now, q)
+	case c.phase == descending:
+		c.descend(m, now)
+	default:
+		c.watchLatency(m)
+	}
+	if Debug != nil && c.phase != holding {
+		Debug("round phase=%d n=%.1f l=%v base=%v limit=%d q=%v u=%.2f", c.phase, m.concurrency, m.latency, c.uncontended, c.limit, hasQueue, m.usefulPart)
+	}
+	ended := c.round
+	c.startRound()
+	if c.phase == open {
+		c.untimed = untimedAfter(&ended, now)
+	}
+}
+
+// startRound sizes a round for an error of about an eighth, or less where calls are plenty.
+func (c *controller) startRound() {
+	const (
+		leastSize = 16
+		plenty    = 64
+		mostSize  = 256
+	)
+	size := max(int(100*c.spread*c.spread), min(c.limit/2, plenty), leastSize)
+	if c.phase == descending {
+		// Where the limit is low the round is slow, and throughput may be far down meanwhile.
+		size = min(2*size, 6*c.limit)
+	}
+	c.round.restart(min(size, mostSize))
+	c.untimed = 0
+}
+
+// untimedAfter is about as many calls as start in 10 ms.
+func untimedAfter(r *round, now instant) int {
+	const (
+		gap         = 10 * time.Millisecond
+		mostUntimed = 1024
+	)
+	rounds := gap / max(now.since(r.startedAt), 1)
+	return int(min(int64(rounds)*int64(r.size), mostUntimed))
+}
+
+// afterFailures is for a round in which every call failed. If they were slow enough to fill the
+// limit, they may have failed for being too many.
+func (c *controller) afterFailures(m measurement, hasQueue bool) {
+	if hasQueue {
+		c.setLevel(min(c.level, m.concurrency) / 2)
+	}
+}
+
+func (c *controller) startOpen(m measurement) {
 	c.phase = open
-	c.smoothed = m
+	c.recent = m
 	c.setLevel(c.openLimit(m))
 }
 
-func (c *controller) cut(m measurement, now instant) {
-	c.phase = holding
-	c.beforeCut = m
-	c.heldAt = now
-	c.streak = 0
-	c.setLevel(margin*m.throughput()*float64(c.baseline) + 0.5)
-	c.typical = c.baseline
-	c.newTrial(now)
+func (c *controller) stayOpen(m measurement) {
+	c.recent.follow(m, 4)
+	c.uncontended = min(c.uncontended, c.recent.latency)
+	c.setLevel(c.openLimit(c.recent))
 }
 
-func (c *controller) newTrial(now instant) {
-	c.trial = trial{number: c.trial.number + 1, slot: slotLength(c.typical), since: now}
-	c.trial.advance(now)
-}
-
-func (c *controller) endCycle(now instant, q *queue) {
-	cycle := slotsInCycle * c.trial.slot
-	isQuiet := now.since(q.emptiedAt) < cycle || q.length == 0
-	if isQuiet && now.since(max(q.shedAt, c.heldAt)) > 2*cycle {
-		c.open(measurement{latency: c.typical, concurrency: c.level / margin})
-		return
-	}
-	gain, se := c.trial.gain()
-	miss := gain - targetGain
-	if se > 0.1 && math.Abs(miss) < 2*se {
-		return
-	}
-	step := miss * 0.6
-	if gain < targetGain {
-		c.streak = min(c.streak, 0) - 1
-	} else {
-		c.streak = max(c.streak, 0) + 1
-	}
-	if c.streak <= -4 {
-		step = -0.05 * float64(-c.streak-1)
-	}
-	if c.streak >= 2 && gain > 0.25 {
-		step = 0.2 * float64(c.streak)
-	}
-	step = min(max(step, -0.5), 0.7)
-	c.setLevel(c.level * math.Exp(step))
-	c.baseline = time.Duration(float64(c.settled) / margin)
-	if Debug != nil {
-		Debug("trial gain=%.2f se=%.2f level=%.1f typ=%v", gain, se, c.level, c.typical)
-	}
-	c.newTrial(now)
+// openLimit does not grow with the concurrency that contention adds. It could otherwise follow a
+// slow overload all the way up.
+func (c *controller) openLimit(m measurement) float64 {
+	uncontendedPart := min(float64(c.uncontended)/float64(m.latency), 1)
+	return max(headroom*m.concurrency*uncontendedPart, leastOpenLimit)
 }

@@ -14,6 +14,9 @@ const (
 	// longQueue is the length from which each flow that has more than an equal part of it loses
 	// its oldest waiter for each new one.
 	longQueue = 10_000
+
+	// A queue that lasts for longer than this is not that of a burst.
+	longestBurst = time.Second
 )
 
 // rankOf is 0 for the highest priority.
@@ -24,15 +27,18 @@ func rankOf(p weir.Priority) int8 {
 // flow is one tenant's waiters of one priority.
 type flow struct {
 	waiters list.List // of *waiter, oldest first
-	tenant  *tenant
 	rank    int8
 	index   int // in its level's heap, while it has waiters
+
+	waitingSince instant // when it was last empty
+	longest      int     // that it has been since then
 
 	weight float64
 	used   float64 // the time for which its calls have run, over its weight
 	due    float64 // what used will be after its next call
 
-	shedAt instant // when it last lost a waiter
+	shedAt     instant // when it last lost a waiter
+	callsSince int     // that have waited since then
 }
 
 // level is the flows of one priority that have waiters, as a heap by which is due first.
@@ -83,9 +89,13 @@ func (q *queue) add(w *waiter, typical time.Duration) {
 	if f.waiters.Len() == 0 {
 		f.used = max(f.used, l.used)
 		f.due = f.used + float64(typical)/f.weight
+		f.waitingSince = w.since
+		f.longest = 0
 		heap.Push(l, f)
 	}
 	w.element = f.waiters.PushBack(w)
+	f.callsSince++
+	f.longest = max(f.longest, f.waiters.Len())
 	q.length++
 }
 
@@ -105,9 +115,14 @@ func (q *queue) remove(w *waiter, now instant) {
 // drop removes a waiter that is shed.
 func (q *queue) drop(w *waiter, now instant) {
 	q.remove(w, now)
-	w.flow.shedAt = now
-	q.shedAt = now
+	q.noteLoss(w.flow, now)
 	q.shed[w.flow.rank]++
+}
+
+func (q *queue) noteLoss(f *flow, now instant) {
+	f.shedAt = now
+	f.callsSince = 0
+	q.shedAt = now
 }
 
 // excess returns the waiter that has to make room for the newest of a flow, or nil.
@@ -122,35 +137,45 @@ func (q *queue) excess(f *flow) *waiter {
 	return f.waiters.Front().Value.(*waiter)
 }
 
-// next removes the waiter whose turn it is. In an overload, a flow that has fallen behind serves
-// its newest: somebody must be shed, and the others should not all wait as long.
-func (q *queue) next(now instant, isOverloaded bool, typical time.Duration) *waiter {
+// next removes the waiter whose turn it is.
+func (q *queue) next(now instant, typical time.Duration) *waiter {
 	rank := 0
 	for q.levels[rank].Len() == 0 {
 		rank++
 	}
-	f := q.levels[rank].flows[0]
-	w := f.waiters.Front().Value.(*waiter)
-	if isOverloaded && now.since(w.since) > typical {
-		w = f.waiters.Back().Value.(*waiter)
-	}
+	w := q.levels[rank].flows[0].next(now, typical)
 	q.remove(w, now)
 	return w
+}
+
+// next is the oldest waiter, as that makes the longest wait the shortest. But in a flow that is
+// behind or falling behind it is the newest. Somebody has to be shed then, and the others should
+// not all wait as long.
+func (f *flow) next(now instant, typical time.Duration) *waiter {
+	oldest := f.waiters.Front().Value.(*waiter)
+	isShrinking := 10*f.waiters.Len() < 9*f.longest
+	isBurst := isShrinking && now.since(f.waitingSince) < longestBurst
+	isFallingBehind := !isBurst && now.since(oldest.since) > typical
+	if isFallingBehind || f.isBehind(now) {
+		return f.waiters.Back().Value.(*waiter)
+	}
+	return oldest
 }
 
 // charge counts a call against its flow, as a typical one until it has ended.
 func (q *queue) charge(c *call, f *flow, typical time.Duration) {
 	l := &q.levels[f.rank]
 	l.used = max(l.used, f.used)
-	c.tenant = f.tenant
-	c.rank = f.rank
+	c.flow = f
 	c.charged = typical
 	q.addUse(f, typical)
 }
 
 // settle corrects what a call was charged to the time that it took.
 func (q *queue) settle(c *call, latency time.Duration) {
-	q.addUse(&c.tenant.flows[c.rank], latency-c.charged)
+	if c.flow != nil {
+		q.addUse(c.flow, latency-c.charged)
+	}
 }
 
 func (q *queue) addUse(f *flow, d time.Duration) {

@@ -5,23 +5,22 @@ import "time"
 // call is what a shedder remembers of a call that is running.
 type call struct {
 	startedAt  instant // 0 if it is not timed
-	areaBefore float64 // see running.area
+	startedAs  int     // how many calls were running then, with it
 	generation uint32
 
-	round uint32 // the round that it belongs to, or 0
-	trial uint32 // likewise
-	isLow bool   // it started while the limit was lowered for a probe
+	round uint32 // the number of the round that it belongs to, or 0
+	side  side   // of the trial that was under way
 
-	tenant  *tenant // nil unless it has waited
-	rank    int8
+	flow    *flow // nil unless it has waited
 	charged time.Duration
 }
 
-// result is what became of a call.
+// result is what became of a timed call.
 type result struct {
 	outcome      outcome
-	latency      time.Duration // 0 if it was not timed
-	concurrency  float64       // the mean number of calls that were running meanwhile
+	latency      time.Duration
+	concurrency  float64 // about how many calls were running meanwhile
+	endedAs      int     // how many were at its end, with it
 	isWrittenOff bool
 }
 
@@ -36,22 +35,16 @@ type running struct {
 	generation uint32
 	renewedAt  instant
 	ofLast     int // of count, those of the generation before
-
-	// area is the integral of count over time, as far as calls are timed.
-	area   float64
-	areaAt instant
 }
 
 func (r *running) add(c *call) {
-	r.integrate(c.startedAt)
-	c.areaBefore = r.area
-	c.generation = r.generation
 	r.count++
+	c.startedAs = r.count
+	c.generation = r.generation
 }
 
-// remove takes a time of 0 for a call that is not timed.
-func (r *running) remove(c *call, now instant) (res result) {
-	r.integrate(now)
+// remove reports whether the call had been written off.
+func (r *running) remove(c *call) (isWrittenOff bool) {
 	switch r.generation - c.generation {
 	case 0:
 		r.count--
@@ -59,23 +52,9 @@ func (r *running) remove(c *call, now instant) (res result) {
 		r.count--
 		r.ofLast--
 	default:
-		res.isWrittenOff = true
+		return true
 	}
-	if c.startedAt != 0 {
-		res.latency = max(now.since(c.startedAt), 1)
-		res.concurrency = max((r.area-c.areaBefore)/float64(res.latency), 1)
-	}
-	return res
-}
-
-func (r *running) integrate(now instant) {
-	if now == 0 {
-		return
-	}
-	if r.areaAt != 0 {
-		r.area += float64(r.count) * float64(now-r.areaAt)
-	}
-	r.areaAt = now
+	return false
 }
 
 // writeOffOld leaves every call that is younger than longest.
@@ -83,7 +62,6 @@ func (r *running) writeOffOld(now instant, longest time.Duration) {
 	if now.since(r.renewedAt) < longest {
 		return
 	}
-	r.integrate(now)
 	r.count -= r.ofLast
 	r.ofLast = r.count
 	r.generation++

@@ -70,7 +70,7 @@ func (s *Shedder) acquire(ctx context.Context, tenant string, p *Permit) error {
 	s.mu.Lock()
 	hasRoom := s.running.count < s.controller.limit
 	isCalm := hasRoom && s.controller.phase == open
-	t := s.tenants.find(hash, isCalm)
+	t := s.tenants.see(hash, isCalm)
 	if !hasRoom {
 		return s.wait(ctx, t, p)
 	}
@@ -78,7 +78,7 @@ func (s *Shedder) acquire(ctx context.Context, tenant string, p *Permit) error {
 	if s.controller.timesNextCall() {
 		now = s.clock.now()
 	}
-	p.call = s.start(now)
+	s.start(&p.call, now)
 	p.shedder = s
 	s.mu.Unlock()
 	return nil
@@ -87,40 +87,45 @@ func (s *Shedder) acquire(ctx context.Context, tenant string, p *Permit) error {
 // The methods below need s.mu.
 
 // start counts a call as running. It is timed unless now is 0.
-func (s *Shedder) start(now instant) call {
-	c := call{startedAt: now}
-	s.running.add(&c)
-	s.controller.started(&c, s.running.count)
-	return c
+func (s *Shedder) start(c *call, now instant) {
+	c.startedAt = now
+	s.running.add(c)
+	if now != 0 {
+		s.controller.started(c)
+	}
 }
 
 // finish counts a call as ended, and gives its place to whoever is next.
 func (s *Shedder) finish(c *call, outcome outcome) {
-	isTimed := c.startedAt != 0 || s.queue.length > 0 || s.controller.phase != open
-	if !isTimed {
-		s.running.remove(c, 0)
-		s.controller.noteUntimed(outcome)
+	endedAs := s.running.count
+	isWrittenOff := s.running.remove(c)
+	if outcome != neverRan {
+		s.controller.ended(outcome == failed, endedAs)
+	}
+	if c.startedAt == 0 && s.queue.length == 0 {
 		return
 	}
 	now := s.clock.now()
-	result := s.running.remove(c, now)
-	result.outcome = outcome
-	if c.tenant != nil {
-		s.queue.settle(c, result.latency)
+	if c.startedAt != 0 {
+		latency := max(now.since(c.startedAt), 1)
+		concurrency := float64(c.startedAs+endedAs) / 2
+		s.controller.finished(c, result{outcome: outcome, latency: latency, concurrency: concurrency, endedAs: endedAs, isWrittenOff: isWrittenOff})
+		s.queue.settle(c, latency)
 	}
-	s.controller.finished(c, result, now)
 	s.dispatch(now)
 }
 
 // dispatch starts waiters while there is room.
 func (s *Shedder) dispatch(now instant) {
-	s.running.writeOffOld(now, s.controller.longestCall())
-	s.controller.advance(now, s.running.count, &s.queue)
-	for s.queue.length > 0 && s.running.count < s.controller.limit {
-		w := s.queue.next(now, s.controller.phase == holding, s.controller.typical)
-		c := s.start(now)
-		s.queue.charge(&c, w.flow, s.controller.typical)
-		w.admit(c)
+	c := &s.controller
+	s.running.writeOffOld(now, c.longestCall())
+	c.advance(now, s.running.count, &s.queue)
+	for s.queue.length > 0 && s.running.count < c.limit {
+		w := s.queue.next(now, c.typical)
+		s.start(&w.call, now)
+		s.queue.charge(&w.call, w.flow, c.typical)
+		w.isAdmitted = true
+		close(w.decided)
 	}
 }
 
@@ -146,7 +151,7 @@ func (s *Shedder) Stats() Stats {
 		Limit:      s.controller.limit,
 		Running:    s.running.count,
 		Queued:     s.queue.length,
-		Overloaded: s.controller.phase == holding && s.queue.length > 0,
+		Overloaded: s.controller.isOverloaded() && s.queue.length > 0,
 		shed:       s.queue.shed,
 	}
 }

@@ -6,9 +6,9 @@ import (
 )
 
 const (
-	tenantSets  = 1024
+	tenantSets  = 2048
 	tenantWays  = 4
-	firstSights = 4096
+	firstSights = 8192
 
 	// sharesOfTheUnknown is how many tenants' shares all strangers get together, and all newcomers.
 	sharesOfTheUnknown = 2
@@ -17,14 +17,25 @@ const (
 	newcomersCountFor = 10 * time.Second
 )
 
-// tenant is the account of one tenant, or the one that all strangers share.
-type tenant struct {
-	hash     uint64
-	lastCall uint64 // in the count of all calls
-	isKnown  bool
-	period   uint32 // in which it was last counted as a newcomer
+// account has the flows of one tenant, or those that all strangers share. A tenant gets one when
+// it first has to wait.
+type account struct {
+	flows  [priorities]flow
+	period uint32 // in which it was last counted as a newcomer
+}
 
-	flows [priorities]flow
+// tenantSet is the tenants whose names hash alike, in one cache line.
+type tenantSet struct {
+	fingerprints [tenantWays]uint32 // 0 for a free way
+	isKnown      [tenantWays]bool
+	next         uint8 // the way to replace
+	accounts     [tenantWays]*account
+}
+
+// tenant is a way of a set, or with no set a stranger.
+type tenant struct {
+	set *tenantSet
+	way int
 }
 
 // tenants is a table of a fixed size. Anyone can make names up, so a share goes by what a name
@@ -33,12 +44,14 @@ type tenant struct {
 //	stranger  It is not in the table, and has not come lately. All strangers are one tenant.
 //	newcomer  It has come again, but only during an overload. The more there are, the less each gets.
 //	known     It has come again while there was room. It gets a whole share.
+//
+// A tenant that comes again takes the place of the one that entered its set longest ago. In an
+// overload it takes no known tenant's, and stays a stranger if there is no other.
 type tenants struct {
 	seed      maphash.Seed
-	calls     uint64
-	sets      [tenantSets][tenantWays]*tenant
+	sets      [tenantSets]tenantSet
 	seenOnce  [firstSights]uint32
-	strangers tenant
+	strangers account
 
 	// Newcomers are counted in periods.
 	period          uint32
@@ -55,64 +68,70 @@ func (ts *tenants) init() {
 // hash needs no lock.
 func (ts *tenants) hash(name string) uint64 { return maphash.String(ts.seed, name) }
 
-// find returns the account for a call.
-func (ts *tenants) find(hash uint64, isCalm bool) *tenant {
-	ts.calls++
+// see notes a call. What it returns is good until the next.
+func (ts *tenants) see(hash uint64, isCalm bool) tenant {
 	set := &ts.sets[hash%tenantSets]
-	for _, t := range set {
-		if t != nil && t.hash == hash {
-			t.lastCall = ts.calls
-			t.isKnown = t.isKnown || isCalm
-			return t
+	fingerprint := uint32(hash>>32) | 1
+	for way := range tenantWays {
+		if set.fingerprints[way] == fingerprint {
+			if isCalm && !set.isKnown[way] {
+				set.isKnown[way] = true
+			}
+			return tenant{set: set, way: way}
 		}
 	}
 	sight := &ts.seenOnce[hash%firstSights]
-	fingerprint := uint32(hash >> 32)
 	if *sight != fingerprint {
 		*sight = fingerprint
-		return &ts.strangers
+		return tenant{}
 	}
-	way := replaceable(set, isCalm)
-	if way < 0 {
-		return &ts.strangers
-	}
-	set[way] = &tenant{hash: hash, lastCall: ts.calls, isKnown: isCalm}
-	return set[way]
+	return set.add(fingerprint, isCalm)
 }
 
-// replaceable is the way whose tenant has been away for longest, or -1. In an overload, no known
-// tenant is replaced.
-func replaceable(set *[tenantWays]*tenant, isCalm bool) int {
-	oldest := -1
-	for way, t := range set {
-		if t == nil {
-			return way
-		}
-		mayGo := isCalm || !t.isKnown
-		if mayGo && (oldest < 0 || t.lastCall < set[oldest].lastCall) {
-			oldest = way
+func (set *tenantSet) add(fingerprint uint32, isCalm bool) tenant {
+	for range tenantWays {
+		way := int(set.next % tenantWays)
+		set.next++
+		if isCalm || !set.isKnown[way] {
+			set.fingerprints[way] = fingerprint
+			set.isKnown[way] = isCalm
+			set.accounts[way] = nil // its waiters keep it for as long as they need it
+			return tenant{set: set, way: way}
 		}
 	}
-	return oldest
+	return tenant{}
 }
 
-// weightOf is a tenant's share, where a known one has 1. It counts a newcomer as present.
-func (ts *tenants) weightOf(t *tenant, now instant) float64 {
-	if t == &ts.strangers {
-		return sharesOfTheUnknown
+// accountOf also returns the tenant's share, where a known one has 1.
+func (ts *tenants) accountOf(t tenant, now instant) (a *account, weight float64) {
+	if t.set == nil {
+		return &ts.strangers, sharesOfTheUnknown
 	}
-	if t.isKnown {
-		return 1
+	a = t.set.accounts[t.way]
+	if a == nil {
+		a = new(account)
+		t.set.accounts[t.way] = a
 	}
-	if now.since(ts.periodStart) >= newcomersCountFor {
+	if t.set.isKnown[t.way] {
+		return a, 1
+	}
+	return a, min(sharesOfTheUnknown/float64(ts.countNewcomer(a, now)), 1)
+}
+
+// countNewcomer returns how many have waited lately, with this one.
+func (ts *tenants) countNewcomer(a *account, now instant) int {
+	if age := now.since(ts.periodStart); age >= newcomersCountFor {
+		ts.newcomersBefore = ts.newcomers
+		if age >= 2*newcomersCountFor {
+			ts.newcomersBefore = 0
+		}
+		ts.newcomers = 0
 		ts.period++
 		ts.periodStart = now
-		ts.newcomersBefore = ts.newcomers
-		ts.newcomers = 0
 	}
-	if t.period != ts.period {
-		t.period = ts.period
+	if a.period != ts.period {
+		a.period = ts.period
 		ts.newcomers++
 	}
-	return min(sharesOfTheUnknown/float64(max(ts.newcomers, ts.newcomersBefore)), 1)
+	return max(ts.newcomers, ts.newcomersBefore)
 }

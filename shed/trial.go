@@ -9,109 +9,133 @@ import (
 const (
 	// A cycle is this many slots, of which the first has the lowered limit.
 	slotsInCycle = 4
+
 	shortestSlot = 1 << 27 * time.Nanosecond // 134 ms
-	// latenciesInSlot is the least length of a slot.
-	latenciesInSlot = 2
 
 	// probeDepth is the limit over the lowered limit.
-	probeDepth = 1.5
+	probeDepth = 1.3
+)
+
+// side is one of the two limits that a trial compares.
+type side uint8
+
+const (
+	noSide side = iota
+	lowered
+	full
 )
 
 // slotLength is a power of two, and slots are counted from the Unix epoch. Processes that share a
 // service therefore lower their limits together. One that probed alone would find that it gains
 // from a higher limit, by taking from the others, and all would raise theirs without end.
-func slotLength(typical time.Duration) time.Duration {
-	return max(1<<bits.Len64(uint64(latenciesInSlot*typical)), shortestSlot)
+func slotLength(settling time.Duration) time.Duration {
+	return max(1<<bits.Len64(uint64(settling)), shortestSlot)
 }
 
 // trial is a slow measurement, over whole cycles, of how much throughput the limit gains over the
 // lowered limit.
 type trial struct {
-	number    uint32
 	slot      time.Duration
-	low, full side
-	isLow     bool
-	since     instant // when isLow was last brought up to date
+	side      side // as of updatedAt
+	updatedAt instant
 	cycleEnd  instant
+	tallies   [full + 1]tally
+
+	// A call's figure is held between these, so that a rare dear call adds little noise.
+	least, most float64
 }
 
-// side is what a trial has seen under one of the two limits.
-type side struct {
+// tally is what a trial has seen under one of the two limits.
+type tally struct {
 	// These are of the calls that started under it, and succeeded.
-	latencies   logStats
-	concurrency logStats
-	sum         float64 // of the latencies
-	squares     float64
+	throughputs moments // of the logarithm of each one's concurrency over its latency
+	latencies   moments
+	concurrency float64 // their sum
 
 	// These go by when a call ended.
 	time      time.Duration
 	successes float64
-	failures  float64
 }
 
-func (t *trial) side(isLow bool) *side {
-	if isLow {
-		return &t.low
-	}
-	return &t.full
+// newTrial is for a service that has lately been measured so.
+func newTrial(now instant, recent measurement, settling time.Duration) trial {
+	const leastReach = 0.7
+	t := trial{slot: slotLength(settling), updatedAt: now}
+	centre := math.Log(recent.concurrency / float64(recent.latency))
+	reach := max(2*recent.spread, leastReach)
+	t.least = centre - reach
+	t.most = centre + reach
+	t.advance(now)
+	return t
 }
+
+func (t *trial) cycle() time.Duration { return slotsInCycle * t.slot }
 
 // advance reports whether a cycle has ended.
 func (t *trial) advance(now instant) bool {
-	t.side(t.isLow).time += now.since(t.since)
-	t.since = now
-	t.isLow = int64(now)/int64(t.slot)%slotsInCycle == 0
+	t.tallies[t.side].time += now.since(t.updatedAt)
+	t.updatedAt = now
+	intoCycle := time.Duration(now) % t.cycle()
+	t.side = full
+	if intoCycle < t.slot {
+		t.side = lowered
+	}
 	if now < t.cycleEnd {
 		return false
 	}
-	cycle := instant(slotsInCycle * t.slot)
-	t.cycleEnd = now - now%cycle + cycle
+	t.cycleEnd = now.add(t.cycle() - intoCycle)
 	return true
 }
 
+// finish also takes the calls of the trial before, as it misses its own last ones. Both are
+// mostly long ones.
 func (t *trial) finish(c *call, res result) {
-	switch res.outcome {
-	case failed:
-		t.side(t.isLow).failures++
-	case succeeded:
-		t.side(t.isLow).successes++
-	}
-	if c.trial != t.number || res.outcome != succeeded || res.isWrittenOff {
+	if res.outcome != succeeded || res.isWrittenOff {
 		return
 	}
-	s := t.side(c.isLow)
-	s.latencies.add(float64(res.latency))
-	s.concurrency.add(res.concurrency)
-	s.sum += float64(res.latency)
-	s.squares += float64(res.latency) * float64(res.latency)
+	t.tallies[t.side].successes++
+	latency := float64(res.latency)
+	own := &t.tallies[c.side]
+	own.throughputs.add(min(max(math.Log(res.concurrency/latency), t.least), t.most))
+	own.latencies.add(latency)
+	own.concurrency += res.concurrency
 }
 
 // gain is the logarithm of the throughput under the limit over that under the lowered limit, with
 // its standard error.
 //
-// It goes by Little's law: throughput is concurrency over latency, and the latency of a typical
-// call is far less noisy than a count. But that is blind to failures, and to a few slow calls that
-// take up most of the service. So it is held to what the count of successes allows.
-func (t *trial) gain() (gain, standardError float64) {
-	const fewestCalls = 4
-	low, full := &t.low, &t.full
-	if min(low.latencies.n, full.latencies.n) < fewestCalls {
+// It goes by Little's law and typical calls, as they are far less noisy than a count, plus a
+// correction from earlier trials. That is blind to failures, and to a few slow calls that take up most
+// of the service, so it is held to what the count of successes allows.
+func (t *trial) gain(correction float64) (gain, standardError float64) {
+	const (
+		fewestCalls   = 8
+		leastVariance = 0.25 // a count is noisy even if all calls take equally long
+	)
+	low := &t.tallies[lowered]
+	high := &t.tallies[full]
+	if min(low.throughputs.n, high.throughputs.n) < fewestCalls {
 		return 0, math.Inf(1)
 	}
-	perCall := 1/low.latencies.n + 1/full.latencies.n
-	gain = full.logThroughput() - low.logThroughput()
-	standardError = math.Sqrt(perCall * full.latencies.variance())
+	perCall := 1/low.throughputs.n + 1/high.throughputs.n
+	standardError = math.Sqrt(perCall * high.throughputs.variance())
 
-	counted := math.Log(full.rate() / low.rate())
-	countError := math.Sqrt(perCall * max(full.relativeVariance(), 0.25))
-	return min(gain, counted+2*countError), standardError
+	counted := math.Log(high.rate() / low.rate())
+	countError := math.Sqrt(perCall * max(high.latencies.relativeVariance(), leastVariance))
+	return min(t.typicalGain()+correction, counted+2*countError), standardError
 }
 
-func (s *side) logThroughput() float64 { return s.concurrency.mean() - s.latencies.mean() }
-
-func (s *side) rate() float64 { return (s.successes + 1) / float64(s.time+1) }
-
-// relativeVariance is the variance of a latency over the square of its mean.
-func (s *side) relativeVariance() float64 {
-	return s.squares*s.latencies.n/(s.sum*s.sum) - 1
+func (t *trial) typicalGain() float64 {
+	return t.tallies[full].throughputs.mean() - t.tallies[lowered].throughputs.mean()
 }
+
+// understated is how much more the mean call has gained than the typical one. Where calls wait in
+// order, as for a pool of connections, a short wait makes a cheap call much slower, and so looks
+// like more contention than there is.
+func (t *trial) understated() float64 {
+	return math.Log(t.tallies[full].meanThroughput()/t.tallies[lowered].meanThroughput()) - t.typicalGain()
+}
+
+func (t *tally) meanThroughput() float64 { return t.concurrency / t.latencies.sum }
+
+func (t *tally) rate() float64 { return (t.successes + 1) / float64(t.time+1) }

@@ -16,11 +16,14 @@ const (
 
 	// A flow that has lost a waiter is behind for the longer of these two.
 	leastTimeBehind = time.Second
-	latenciesBehind = 4
+	callsBehind     = 16
+
+	// A client that hangs up after this long has been lost to the queue, like one that is shed.
+	longWait = 500 * time.Millisecond
 
 	// Its waiters are then shed after the longer of these two, as to wait longer would not help them.
 	leastWaitBehind = 5 * time.Millisecond
-	latenciesWaited = 3
+	latenciesWaited = 2
 )
 
 // waiter is a call in the queue. The shedder's lock guards it until decided is closed.
@@ -34,14 +37,8 @@ type waiter struct {
 	call       call
 }
 
-func (w *waiter) admit(c call) {
-	w.isAdmitted = true
-	w.call = c
-	close(w.decided)
-}
-
 // wait queues a call until it is admitted or shed. It is called with s.mu, and releases that.
-func (s *Shedder) wait(ctx context.Context, t *tenant, p *Permit) error {
+func (s *Shedder) wait(ctx context.Context, t tenant, p *Permit) error {
 	now := s.clock.now()
 	w := s.enqueue(t, weir.PriorityOf(ctx), now)
 	patience := s.patience(ctx, w.flow, now)
@@ -69,11 +66,11 @@ func (s *Shedder) wait(ctx context.Context, t *tenant, p *Permit) error {
 }
 
 // enqueue needs s.mu.
-func (s *Shedder) enqueue(t *tenant, priority weir.Priority, now instant) *waiter {
-	f := &t.flows[rankOf(priority)]
-	f.tenant = t
+func (s *Shedder) enqueue(t tenant, priority weir.Priority, now instant) *waiter {
+	account, weight := s.tenants.accountOf(t, now)
+	f := &account.flows[rankOf(priority)]
 	f.rank = rankOf(priority)
-	f.weight = s.tenants.weightOf(t, now)
+	f.weight = weight
 	w := &waiter{flow: f, since: now, decided: make(chan struct{})}
 	s.queue.add(w, s.controller.typical)
 	if oldest := s.queue.excess(f); oldest != nil {
@@ -91,11 +88,17 @@ func (s *Shedder) patience(ctx context.Context, f *flow, now instant) time.Durat
 		left := time.Until(deadline)
 		patience = left - min(3*typical, left/2)
 	}
-	isBehind := f.shedAt != 0 && now.since(f.shedAt) < max(leastTimeBehind, latenciesBehind*typical)
-	if isBehind && s.controller.phase == holding {
-		patience = min(patience, max(leastWaitBehind, latenciesWaited*typical))
+	if f.isBehind(now) && s.controller.isOverloaded() {
+		patience = min(patience, max(leastWaitBehind, latenciesWaited*s.controller.mean))
 	}
 	return patience
+}
+
+func (f *flow) isBehind(now instant) bool {
+	if f.shedAt == 0 {
+		return false
+	}
+	return now.since(f.shedAt) < leastTimeBehind || f.callsSince <= callsBehind
 }
 
 // giveUp takes a waiter out of the queue, unless it has just been decided.
@@ -108,6 +111,9 @@ func (s *Shedder) giveUp(w *waiter, isShed bool) {
 	case w.element == nil:
 	case isShed:
 		s.queue.drop(w, now)
+	case now.since(w.since) >= longWait:
+		s.queue.remove(w, now)
+		s.queue.noteLoss(w.flow, now)
 	default:
 		s.queue.remove(w, now)
 	}

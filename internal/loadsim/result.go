@@ -22,18 +22,22 @@ type Result struct {
 // ClassResult counts one class's calls.
 type ClassResult struct{ Sent, Served int }
 
+// parts is how many equal parts of a spell are each held against the capacity, for a load that changes.
+const parts = 6
+
 type tally struct {
-	mu            sync.Mutex
-	offered, done time.Duration
-	latencies     []time.Duration
-	shed          int
-	classes       []ClassResult
+	mu        sync.Mutex
+	offered   [parts]time.Duration
+	done      time.Duration
+	latencies []time.Duration
+	shed      int
+	classes   []ClassResult
 }
 
 func (t *tally) add(c *call, latency time.Duration, wasShed bool, err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.offered += c.cost
+	t.offered[c.part] += c.cost
 	t.classes[c.class].Sent++
 	if wasShed {
 		t.shed++
@@ -46,8 +50,11 @@ func (t *tally) add(c *call, latency time.Duration, wasShed bool, err error) {
 }
 
 func (t *tally) result(spell *Spell) Result {
-	capacity := spell.Length * time.Duration(spell.Backend.Cores)
-	r := Result{Goodput: min(float64(t.done)/float64(min(t.offered, capacity)), 1), Shed: t.shed, Classes: t.classes, Protected: 1}
+	var possible time.Duration
+	for _, offered := range t.offered {
+		possible += min(offered, spell.Length/parts*time.Duration(spell.Backend.Cores))
+	}
+	r := Result{Goodput: min(float64(t.done)/float64(possible), 1), Shed: t.shed, Classes: t.classes, Protected: 1}
 	if len(t.latencies) > 0 {
 		slices.Sort(t.latencies)
 		r.P99 = t.latencies[len(t.latencies)*99/100]

@@ -104,7 +104,10 @@ func (s *Scenario) Run(seed uint64, newLimiter func() Limiter) Result {
 	r.tally.classes = make([]ClassResult, len(s.Measured.Classes))
 	r.play(&s.Before, random, nil)
 	r.play(&s.Measured, random, &r.tally)
-	time.Sleep(s.Deadline)
+	after := s.Measured // the load goes on, or the last calls would have the service to themselves
+	after.Length = s.Deadline
+	after.RampsFrom = 0
+	r.play(&after, random, nil)
 	r.server.change(func() { r.server.Backend = Backend{Cores: math.MaxInt} }) // what is left is late anyway
 	r.clients.Wait()
 	r.server.timer.Stop()
@@ -133,6 +136,7 @@ func (r *run) play(spell *Spell, random *rand.Rand, t *tally) {
 		}
 		for range calls {
 			c := &call{class: spell.classAt(random.Float64() * load), cost: spell.Costs.draw(random), tally: t}
+			c.part = min(int(parts*time.Since(start)/spell.Length), parts-1)
 			c.limiter = r.limiters[random.IntN(len(r.limiters))]
 			class := &spell.Classes[c.class]
 			c.priority = class.Priority
@@ -165,6 +169,7 @@ func (s *Spell) classAt(point float64) int {
 
 type call struct {
 	class    int
+	part     int // of its spell
 	tenant   string
 	priority weir.Priority
 	cost     time.Duration // 0 for one that fails whatever the load

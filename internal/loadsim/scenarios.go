@@ -36,8 +36,7 @@ func Scenarios() []Scenario {
 			s.Costs.Mean = 2 * time.Second
 			s.Length *= 10
 		})),
-		scenario("priority", 0.5, 3, classes(
-			Class{Load: 0.3, Priority: weir.PriorityHigh, IsProtected: true}, Class{Load: 0.5}, Class{Load: 2.2, Priority: weir.PriorityLow})),
+		scenario("priority", 0.5, 3, classes(priorities...)),
 		scenario("tenants", 0.5, 3, classes(tenants...)),
 
 		scenario("early knee", 0.5, 3, both(func(s *Spell) { s.Backend.SlowsPast = 8 })),
@@ -45,18 +44,24 @@ func Scenarios() []Scenario {
 		scenario("four times slower", 0.8, 3.2, func(s *Scenario) { s.Measured.Costs.Mean *= 4 }),
 		scenario("recovery", 3.2, 0.8, func(s *Scenario) { s.Before.Backend.Cores = 2 }),
 		scenario("ramp", 0.5, 1.3, func(s *Scenario) { s.Measured.RampsFrom = 0.5 }),
-		scenario("fast failures", 0.5, 3, both(func(s *Spell) { s.Backend.FailsPast = 24 })),
+		scenario("fast failures", 0.5, 3, classes(priorities...), both(func(s *Spell) { s.Backend.FailsPast = 24 })),
 		scenario("failing calls", 0.5, 4, both(func(s *Spell) { s.Costs.FailingPart = 0.3 })),
 		scenario("retries", 0.5, 2, func(s *Scenario) { s.Retries = 3 }),
 		scenario("shifting mix", 2, 2, deadline(3*time.Second), func(s *Scenario) {
 			mixed(&s.Measured)
 			s.Measured.Costs.Mean *= 3
 		}),
-		scenario("three nodes", 0.5, 3, func(s *Scenario) { s.Nodes = 3 }),
+		scenario("three nodes", 0.5, 3, classes(priorities...), func(s *Scenario) { s.Nodes = 3 }),
 		scenario("proxy", 0.5, 3, func(s *Scenario) { s.IsProxy = true }),
 		scenario("made-up tenants", 0.5, 3, classes(tenants...), func(s *Scenario) { s.Measured.Classes[5].Names = math.MaxInt }),
 		scenario("many made-up tenants", 0.5, 3, classes(tenants...), func(s *Scenario) { s.Measured.Classes[5].Names = 200 }),
 	}
+}
+
+var priorities = []Class{
+	{Load: 0.3, Priority: weir.PriorityHigh, IsProtected: true},
+	{Load: 0.5},
+	{Load: 2.2, Priority: weir.PriorityLow},
 }
 
 var tenants = []Class{
