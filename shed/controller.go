@@ -5,8 +5,6 @@ import (
 	"time"
 )
 
-var Debug func(string, ...any)
-
 // phase is what the controller is doing.
 type phase uint8
 
@@ -14,16 +12,13 @@ const (
 	open phase = iota
 	climbing
 	descending
+	rising
 	holding
 )
 
 const (
-	// firstLimit holds until the first calls have ended.
-	firstLimit     = 256
-	firstRoundSize = 8
-
 	leastLimit     = 2
-	leastOpenLimit = 16
+	leastOpenLimit = 8
 
 	// headroom is the open limit over the concurrency that the load would have if nothing contended.
 	headroom = 3
@@ -34,14 +29,15 @@ const (
 // latency shows an overload by itself. The controller therefore moves the limit, and sees whether
 // throughput follows.
 //
-// It is in one of four phases:
+// It is in one of five phases:
 //
 //	open        Nobody waits. The limit is a few times what the load needs, to catch a surge.
 //	climbing    Calls wait. The limit doubles after each round, for as long as that pays.
 //	descending  It has not paid. The limit halves after each round, until throughput falls.
+//	rising      The limit goes to where the knee should be, and on by small steps until calls contend.
 //	holding     The limit stays a little above the knee, and trials keep it there.
 //
-// Climbing and descending take a few latencies, and find the knee roughly. Holding is slow and
+// The middle three take a few latencies, and find the knee roughly. Holding is slow and
 // fine. It ends when the queue has gone, or when latency jumps.
 type controller struct {
 	phase phase
@@ -72,11 +68,8 @@ func (c *controller) init() {
 	c.round.restart(firstRoundSize)
 }
 
-// isCold reports whether no call has been measured to succeed yet.
-func (c *controller) isCold() bool { return c.uncontended == 0 }
-
 // isOverloaded reports whether the service has been found to be at its capacity.
-func (c *controller) isOverloaded() bool { return c.phase == descending || c.phase == holding }
+func (c *controller) isOverloaded() bool { return c.phase >= descending }
 
 func (c *controller) setLevel(level float64) {
 	c.level = min(max(level, leastLimit), math.MaxInt32)
@@ -128,9 +121,8 @@ func (c *controller) finished(timed *call, res result) {
 }
 
 func (c *controller) noteSuccess(res result) {
-	if c.mean == 0 { // The first limit is for a slow service, and this one may be fast.
-		c.mean = res.latency
-		c.setLevel(max(2*float64(res.endedAs), leastOpenLimit))
+	if !c.hasHadSuccess() {
+		c.afterFirstSuccess(res)
 	}
 	latency := float64(res.latency)
 	c.mean += (res.latency - c.mean) / 128
@@ -143,27 +135,11 @@ func (c *controller) settling() time.Duration {
 	return max(time.Duration(c.meanSquare/float64(max(c.mean, 1))), 2*c.typical)
 }
 
-// ended is for every call that has run, timed or not.
-//
-// A service that refuses what it cannot take never makes a queue here, but nor does it choose whom
-// to refuse. So if failures jump while far more calls run than the load used to need, the limit
-// goes below that concurrency, and descends from there.
-func (c *controller) ended(hasFailed bool, running int) {
-	c.failures.add(hasFailed)
-	if !hasFailed || !c.failures.haveJumped() || c.isOverloaded() || c.isCold() {
-		return
-	}
-	need := c.openLimit(c.recent) / headroom
-	if float64(running) > 1.5*need {
-		c.phase = descending
-		c.search = search{}
-		c.setLevel(0.75 * float64(running))
-		c.startRound()
-	}
-}
-
 // advance brings the limit up to date.
 func (c *controller) advance(now instant, running int, q *queue) {
+	if !c.hasHadSuccess() {
+		c.waitForFirstSuccess(now, q.length)
+	}
 	if c.phase == open && q.length > 0 && !c.isCold() {
 		c.startClimbing()
 	}
@@ -196,12 +172,11 @@ func (c *controller) endRound(now instant, running int, q *queue) {
 	case c.phase == climbing:
 		c.climb(m, now, q)
 	case c.phase == descending:
-		c.descend(m, now)
+		c.descend(m)
+	case c.phase == rising:
+		c.rise(m, now)
 	default:
 		c.watchLatency(m)
-	}
-	if Debug != nil && c.phase != holding {
-		Debug("round phase=%d n=%.1f l=%v base=%v limit=%d q=%v u=%.2f", c.phase, m.concurrency, m.latency, c.uncontended, c.limit, hasQueue, m.usefulPart)
 	}
 	ended := c.round
 	c.startRound()
@@ -256,9 +231,10 @@ func (c *controller) stayOpen(m measurement) {
 	c.setLevel(c.openLimit(c.recent))
 }
 
-// openLimit does not grow with the concurrency that contention adds. It could otherwise follow a
-// slow overload all the way up.
-func (c *controller) openLimit(m measurement) float64 {
-	uncontendedPart := min(float64(c.uncontended)/float64(m.latency), 1)
-	return max(headroom*m.concurrency*uncontendedPart, leastOpenLimit)
+func (c *controller) openLimit(m measurement) float64 { return max(headroom*c.need(m), leastOpenLimit) }
+
+// need is a measured concurrency without what contention has added to it. The open limit could
+// otherwise follow a slow overload all the way up.
+func (c *controller) need(m measurement) float64 {
+	return m.concurrency * min(float64(c.uncontended)/float64(m.latency), 1)
 }

@@ -31,6 +31,9 @@ type hold struct {
 	since instant
 	trial trial
 
+	// isUnproven says that no descent has confirmed the knee. That can wait until calls are shed.
+	isUnproven bool
+
 	understated float64 // see trial.understated; a moving average
 
 	// These are of the latest trials in a row that agree.
@@ -40,7 +43,7 @@ type hold struct {
 
 func (c *controller) startHolding(now instant) {
 	c.phase = holding
-	c.recent = measurement{concurrency: c.level, latency: time.Duration(kneeMargin * float64(c.uncontended)), spread: c.spread}
+	c.recent = measurement{concurrency: c.level, latency: time.Duration(kneeMargin * float64(c.uncontended)), spread: c.spread, usefulPart: 1}
 	c.hold = hold{since: now, trial: newTrial(now, c.recent, c.settling())}
 }
 
@@ -57,6 +60,11 @@ func (c *controller) keepHolding(now instant, q *queue) {
 	cycleHasEnded := h.trial.advance(now)
 	if cycleHasEnded && h.isOver(now, q) {
 		c.startOpen(measurement{latency: c.recent.latency, concurrency: c.level})
+		return
+	}
+	if cycleHasEnded && h.isUnproven && q.shedAt > h.since {
+		c.startDescending(c.recent.throughput(), c.level/2)
+		c.startRound()
 		return
 	}
 	if cycleHasEnded {
@@ -78,8 +86,9 @@ func (h *hold) isOver(now instant, q *queue) bool {
 // judgeTrial moves the limit and starts another trial, unless this one needs more cycles.
 func (c *controller) judgeTrial(now instant) {
 	h := &c.hold
-	gain, standardError := h.trial.gain(max(h.understated, 0))
-	miss := min(gain, math.Log(probeDepth)) - wantedGain
+	gain, standardError := h.trial.gain(h.understated)
+	mostGain := math.Log(probeDepth) // anything beyond it is noise, or comes of rounding the limits
+	miss := min(max(gain, -mostGain), mostGain) - wantedGain
 	isClear := math.Abs(miss) > 2.5*standardError
 	if standardError > wantedError && !isClear {
 		return
@@ -98,9 +107,6 @@ func (c *controller) judgeTrial(now instant) {
 	}
 	c.setLevel(c.level*math.Exp(h.step(miss)) + evenStep)
 	c.uncontended = time.Duration(float64(c.recent.latency) / kneeMargin)
-	if Debug != nil {
-		Debug("trial gain=%.2f se=%.2f level=%.1f typ=%v", gain, standardError, c.level, c.typical)
-	}
 	h.trial = newTrial(now, c.recent, c.settling())
 }
 

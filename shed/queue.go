@@ -81,6 +81,7 @@ type queue struct {
 	shed      [priorities]int64
 	shedAt    instant // when it last lost a waiter
 	emptiedAt instant
+	idleAt    instant // when there was last room, and nobody waiting for it
 }
 
 func (q *queue) add(w *waiter, typical time.Duration) {
@@ -143,20 +144,20 @@ func (q *queue) next(now instant, typical time.Duration) *waiter {
 	for q.levels[rank].Len() == 0 {
 		rank++
 	}
-	w := q.levels[rank].flows[0].next(now, typical)
+	w := q.nextOf(q.levels[rank].flows[0], now, typical)
 	q.remove(w, now)
 	return w
 }
 
-// next is the oldest waiter, as that makes the longest wait the shortest. But in a flow that is
+// nextOf is the oldest waiter, as that makes the longest wait the shortest. But in a flow that is
 // behind or falling behind it is the newest. Somebody has to be shed then, and the others should
 // not all wait as long.
-func (f *flow) next(now instant, typical time.Duration) *waiter {
+func (q *queue) nextOf(f *flow, now instant, typical time.Duration) *waiter {
 	oldest := f.waiters.Front().Value.(*waiter)
 	isShrinking := 10*f.waiters.Len() < 9*f.longest
 	isBurst := isShrinking && now.since(f.waitingSince) < longestBurst
 	isFallingBehind := !isBurst && now.since(oldest.since) > typical
-	if isFallingBehind || f.isBehind(now) {
+	if isFallingBehind || q.isBehind(f, now) {
 		return f.waiters.Back().Value.(*waiter)
 	}
 	return oldest

@@ -2,7 +2,7 @@ package shed
 
 import "math"
 
-// This file is the controller's climbing and descending.
+// This file is the controller's climbing, descending and rising.
 
 const (
 	// Two rounds are compared once the second has this many times the concurrency of the first.
@@ -31,15 +31,7 @@ type search struct {
 
 	peak   float64 // the throughput above the knee
 	rounds float64 // that went into peak
-}
-
-// afterFirstRound stops the concurrency where it is. The service has never been seen to keep up.
-func (c *controller) afterFirstRound(m measurement, running int) {
-	c.uncontended = m.latency
-	c.recent = m
-	c.phase = climbing
-	c.search = search{reference: m}
-	c.setLevel(float64(max(running, leastOpenLimit)))
+	top    float64 // the limit at which that was seen
 }
 
 func (c *controller) startClimbing() {
@@ -61,11 +53,15 @@ func (c *controller) climb(m measurement, now instant, q *queue) {
 			return
 		}
 		if !hasPaid && s.hasPaid {
-			c.holdAbove(max(s.reference.throughput(), m.throughput()), now)
+			s.top = c.level
+			c.setLevel(c.aboveKnee(max(s.reference.throughput(), m.throughput())))
+			c.startHolding(now)
+			c.hold.isUnproven = true
 			return
 		}
 		if !hasPaid {
-			c.startDescending(m)
+			c.uncontended = min(c.uncontended, s.reference.latency)
+			c.startDescending((s.reference.throughput()+m.throughput())/2, s.reference.concurrency/2)
 			return
 		}
 		s.hasPaid = true
@@ -75,8 +71,8 @@ func (c *controller) climb(m measurement, now instant, q *queue) {
 	switch {
 	case q.length > 0:
 		c.setLevel(2 * c.level)
-	case now.since(q.shedAt) < leastTimeBehind:
-	case c.openLimit(m) > headroom/2.0*m.concurrency:
+	case now.since(q.shedAt) < leastTimeBehind: // a queue from which calls are shed is short, and empties at times
+	case c.need(m) > m.concurrency/2:
 		c.startOpen(m)
 	}
 }
@@ -100,18 +96,18 @@ func (c *controller) climbPastStall(now instant) {
 	}
 }
 
-// startDescending goes at once to below where the knee should be, by the latency last seen there.
-func (c *controller) startDescending(m measurement) {
-	reference := c.search.reference
+// startDescending goes at once to below where the knee should be, by the latency last seen there,
+// and at least down to most.
+func (c *controller) startDescending(peak, most float64) {
+	const partOfKnee = 0.6
 	c.phase = descending
-	c.search = search{peak: (reference.throughput() + m.throughput()) / 2, rounds: 2}
-	c.uncontended = min(c.uncontended, reference.latency)
-	knee := c.search.peak * float64(c.uncontended)
-	c.setLevel(min(0.6*knee, reference.concurrency/2))
+	c.search = search{peak: peak, rounds: 2, top: c.level}
+	knee := peak * float64(c.uncontended)
+	c.setLevel(min(partOfKnee*knee, most))
 }
 
 // descend ends below the knee. The latency there, times the throughput above it, is the knee.
-func (c *controller) descend(m measurement, now instant) {
+func (c *controller) descend(m measurement) {
 	s := &c.search
 	hasFallen := m.throughput() < fallenPart*s.peak
 	if !hasFallen && c.limit > leastLimit {
@@ -121,12 +117,24 @@ func (c *controller) descend(m measurement, now instant) {
 		return
 	}
 	c.uncontended = m.latency
-	c.holdAbove(s.peak, now)
+	c.phase = rising
+	c.setLevel(c.aboveKnee(s.peak))
 }
 
-// holdAbove starts to hold the limit above the knee of a service with that peak throughput.
-func (c *controller) holdAbove(peak float64, now instant) {
+// aboveKnee is the limit for a service with that peak throughput.
+func (c *controller) aboveKnee(peak float64) float64 {
 	knee := peak * float64(c.uncontended)
-	c.setLevel(kneeMargin*knee + 0.5)
-	c.startHolding(now)
+	return min(kneeMargin*knee+0.5, c.search.top)
+}
+
+// rise is for a knee that is higher than it seemed. Where calls wait in order, as for a pool of
+// connections, a typical call is as slow as the mean one above the knee, and faster below it.
+func (c *controller) rise(m measurement, now instant) {
+	const contendedFrom = 1.1
+	isContended := float64(m.latency) > contendedFrom*float64(c.uncontended)
+	if isContended || c.level >= c.search.top {
+		c.startHolding(now)
+		return
+	}
+	c.setLevel(min(kneeMargin*c.level, c.search.top))
 }

@@ -100,7 +100,7 @@ func (s *Shedder) finish(c *call, outcome outcome) {
 	endedAs := s.running.count
 	isWrittenOff := s.running.remove(c)
 	if outcome != neverRan {
-		s.controller.ended(outcome == failed, endedAs)
+		s.controller.noteOutcome(outcome, endedAs)
 	}
 	if c.startedAt == 0 && s.queue.length == 0 {
 		return
@@ -126,6 +126,9 @@ func (s *Shedder) dispatch(now instant) {
 		s.queue.charge(&w.call, w.flow, c.typical)
 		w.isAdmitted = true
 		close(w.decided)
+	}
+	if s.running.count < c.limit {
+		s.queue.idleAt = now
 	}
 }
 

@@ -88,14 +88,15 @@ func (s *Shedder) patience(ctx context.Context, f *flow, now instant) time.Durat
 		left := time.Until(deadline)
 		patience = left - min(3*typical, left/2)
 	}
-	if f.isBehind(now) && s.controller.isOverloaded() {
+	if s.queue.isBehind(f, now) && s.controller.isOverloaded() {
 		patience = min(patience, max(leastWaitBehind, latenciesWaited*s.controller.mean))
 	}
 	return patience
 }
 
-func (f *flow) isBehind(now instant) bool {
-	if f.shedAt == 0 {
+// isBehind reports whether a flow has lost a waiter lately, and the service has not caught up since.
+func (q *queue) isBehind(f *flow, now instant) bool {
+	if f.shedAt <= q.idleAt {
 		return false
 	}
 	return now.since(f.shedAt) < leastTimeBehind || f.callsSince <= callsBehind

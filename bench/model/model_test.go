@@ -31,7 +31,7 @@ func TestOverloadModel(t *testing.T) {
 		t.Skip("it takes minutes; pass -overload")
 	}
 	t.Chdir("..")
-	scenarios := loadsim.Scenarios()
+	scenarios := append(loadsim.Scenarios(), loadsim.UntunedScenarios()...)
 	measured := measureAll(t, scenarios)
 	if len(measured) == 0 {
 		t.Fatal("-scenarios and -limiters choose nothing; use the names in the table")

@@ -39,6 +39,11 @@ func Scenarios() []Scenario {
 		scenario("priority", 0.5, 3, classes(priorities...)),
 		scenario("tenants", 0.5, 3, classes(tenants...)),
 
+		scenario("wide and slow", 0, 0.8, healthy, deadline(2*time.Minute), both(func(s *Spell) {
+			s.Backend = Backend{Cores: 1500}
+			s.Costs.Mean = 10 * time.Second
+			s.Length *= 3
+		}), func(s *Scenario) { s.IsProxy = true }),
 		scenario("early knee", 0.5, 3, both(func(s *Spell) { s.Backend.SlowsPast = 8 })),
 		scenario("pool", 0.5, 3, both(func(s *Spell) { s.Backend = Backend{Cores: 8, IsPool: true} })),
 		scenario("four times slower", 0.8, 3.2, func(s *Scenario) { s.Measured.Costs.Mean *= 4 }),
