@@ -124,6 +124,9 @@ func (c *controller) noteSuccess(res result) {
 	if !c.hasHadSuccess() {
 		c.afterFirstSuccess(res)
 	}
+	if c.failures.isOutage {
+		c.afterOutage()
+	}
 	latency := float64(res.latency)
 	c.mean += (res.latency - c.mean) / 128
 	c.meanSquare += (latency*latency - c.meanSquare) / 128
@@ -146,7 +149,7 @@ func (c *controller) advance(now instant, running int, q *queue) {
 	if c.round.isOver(now, c.longestCall()) {
 		c.endRound(now, running, q)
 	}
-	if c.phase == climbing && q.length > 0 {
+	if c.mayClimbPastStall() && q.length > 0 {
 		c.climbPastStall(now)
 	}
 	if c.phase == holding {
@@ -209,14 +212,6 @@ func untimedAfter(r *round, now instant) int {
 	)
 	rounds := gap / max(now.since(r.startedAt), 1)
 	return int(min(int64(rounds)*int64(r.size), mostUntimed))
-}
-
-// afterFailures is for a round in which every call failed. If they were slow enough to fill the
-// limit, they may have failed for being too many.
-func (c *controller) afterFailures(m measurement, hasQueue bool) {
-	if hasQueue {
-		c.setLevel(min(c.level, m.concurrency) / 2)
-	}
 }
 
 func (c *controller) startOpen(m measurement) {

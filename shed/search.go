@@ -1,6 +1,9 @@
 package shed
 
-import "math"
+import (
+	"math"
+	"time"
+)
 
 // This file is the controller's climbing, descending and rising.
 
@@ -77,23 +80,47 @@ func (c *controller) climb(m measurement, now instant, q *queue) {
 	}
 }
 
-// climbPastStall doubles the limit, twice at most, while no call ends at all. An overloaded service
-// goes on finishing calls. One that has begun to wait for something does not, and to wait for a
-// round of such calls would leave too many in the queue.
+// mayClimbPastStall includes the first round once it has a success, which may be of a quick health check.
+func (c *controller) mayClimbPastStall() bool {
+	if c.isCold() {
+		return c.hasHadSuccess()
+	}
+	return c.phase == climbing
+}
+
+// climbPastStall doubles the limit while no call ends at all. An overloaded service goes on
+// finishing calls. One that has begun to wait for something does not, and to wait for a round of
+// such calls would leave too many in the queue.
+//
+// After two doublings it takes a longer stall, and stops at the first limit. A limit that was
+// learned from a few quick calls says nothing of slow ones, so these get what a new shedder would
+// give. In the first round it goes on from there, as it does before the first success.
 func (c *controller) climbPastStall(now instant) {
 	const (
 		latenciesInStall = 4
-		mostStalls       = 2
+		quickStalls      = 2
+		longStall        = 100 * time.Millisecond
 	)
 	s := &c.search
 	if s.stalledSince == 0 {
 		s.stalledSince = now
 	}
-	if s.stalls < mostStalls && now.since(s.stalledSince) > latenciesInStall*c.typical {
-		s.stalls++
-		s.stalledSince = now
-		c.setLevel(2 * c.level)
+	stall := now.since(s.stalledSince)
+	if stall <= latenciesInStall*c.typical {
+		return
 	}
+	switch {
+	case s.stalls < quickStalls:
+		c.setLevel(2 * c.level)
+	case stall >= longStall && c.level < firstLimit:
+		c.setLevel(min(2*c.level, firstLimit))
+	case stall >= coldPause && c.isCold() && c.level < mostColdLimit:
+		c.setLevel(2 * c.level)
+	default:
+		return
+	}
+	s.stalls++
+	s.stalledSince = now
 }
 
 // startDescending goes at once to below where the knee should be, by the latency last seen there,

@@ -44,6 +44,7 @@ type Shedder struct {
 	controller controller
 	tenants    tenants
 	queue      queue
+	isTicking  bool // a call of tick is due
 }
 
 // New returns a shedder that knows nothing of its service yet.

@@ -24,6 +24,8 @@ const (
 	// Its waiters are then shed after the longer of these two, as to wait longer would not help them.
 	leastWaitBehind = 5 * time.Millisecond
 	latenciesWaited = 2
+
+	tickEvery = 50 * time.Millisecond
 )
 
 // waiter is a call in the queue. The shedder's lock guards it until decided is closed.
@@ -43,6 +45,7 @@ func (s *Shedder) wait(ctx context.Context, t tenant, p *Permit) error {
 	w := s.enqueue(t, weir.PriorityOf(ctx), now)
 	patience := s.patience(ctx, w.flow, now)
 	s.dispatch(now)
+	s.keepTicking()
 	s.mu.Unlock()
 
 	timer := time.NewTimer(patience)
@@ -63,6 +66,25 @@ func (s *Shedder) wait(ctx context.Context, t tenant, p *Permit) error {
 		return ctx.Err()
 	}
 	return ErrOverloaded
+}
+
+// keepTicking has the controller brought up to date for as long as calls wait. After a burst of
+// slow calls, none may come or end before the waiters are shed. It needs s.mu.
+func (s *Shedder) keepTicking() {
+	if s.queue.length > 0 && !s.isTicking {
+		s.isTicking = true
+		time.AfterFunc(tickEvery, s.tick)
+	}
+}
+
+func (s *Shedder) tick() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.isTicking = false
+	if s.queue.length > 0 {
+		s.dispatch(s.clock.now())
+	}
+	s.keepTicking()
 }
 
 // enqueue needs s.mu.
@@ -107,7 +129,7 @@ func (s *Shedder) giveUp(w *waiter, isShed bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	now := s.clock.now()
-	s.dispatch(now) // While no call ends, only waiters can bring the controller up to date.
+	s.dispatch(now) // There may be room by now.
 	switch {
 	case w.element == nil:
 	case isShed:
