@@ -97,3 +97,29 @@ func TestAServiceThatStartsLateIsNotTakenForOverloaded(t *testing.T) {
 		b.wantNoneShed(t)
 	})
 }
+
+func TestAnOverloadIsForgottenAfterAnIdleHour(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBoundless()
+		pool := make(chan struct{}, 8)
+		for range 10_000 {
+			b.callers.Go(func() {
+				permit, err := b.shedder.Acquire(t.Context(), "")
+				if err != nil {
+					return
+				}
+				pool <- struct{}{}
+				time.Sleep(20 * time.Millisecond)
+				<-pool
+				permit.Done(nil)
+			})
+			time.Sleep(time.Millisecond)
+		}
+		if !b.shedder.Stats().Overloaded {
+			t.Error("there was no overload")
+		}
+		time.Sleep(time.Hour)
+		b.send(100, 0, 3*time.Second, nil)
+		b.wantNoneShed(t)
+	})
+}

@@ -79,7 +79,7 @@ func (c *controller) keepHolding(now instant, q *queue) {
 // isOver reports whether the service has kept up for two cycles.
 func (h *hold) isOver(now instant, q *queue) bool {
 	cycle := h.trial.cycle()
-	hasDrained := q.length == 0 || now.since(q.emptiedAt) < cycle
+	hasDrained := q.length == 0 || now.since(q.emptyAt) < cycle
 	return hasDrained && now.since(max(q.shedAt, h.since)) > 2*cycle
 }
 

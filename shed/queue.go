@@ -78,10 +78,10 @@ type queue struct {
 	levels [priorities]level
 	length int
 
-	shed      [priorities]int64
-	shedAt    instant // when it last lost a waiter
-	emptiedAt instant
-	idleAt    instant // when there was last room, and nobody waiting for it
+	shed    [priorities]int64
+	shedAt  instant // when it last lost a waiter
+	emptyAt instant // when it last ceased to be empty
+	idleAt  instant // when there was last room, and nobody waiting for it
 }
 
 func (q *queue) add(w *waiter, typical time.Duration) {
@@ -97,10 +97,13 @@ func (q *queue) add(w *waiter, typical time.Duration) {
 	w.element = f.waiters.PushBack(w)
 	f.callsSince++
 	f.longest = max(f.longest, f.waiters.Len())
+	if q.length == 0 {
+		q.emptyAt = w.since
+	}
 	q.length++
 }
 
-func (q *queue) remove(w *waiter, now instant) {
+func (q *queue) remove(w *waiter) {
 	f := w.flow
 	f.waiters.Remove(w.element)
 	w.element = nil
@@ -108,14 +111,11 @@ func (q *queue) remove(w *waiter, now instant) {
 		heap.Remove(&q.levels[f.rank], f.index)
 	}
 	q.length--
-	if q.length == 0 {
-		q.emptiedAt = now
-	}
 }
 
 // drop removes a waiter that is shed.
 func (q *queue) drop(w *waiter, now instant) {
-	q.remove(w, now)
+	q.remove(w)
 	q.noteLoss(w.flow, now)
 	q.shed[w.flow.rank]++
 }
@@ -145,7 +145,7 @@ func (q *queue) next(now instant, typical time.Duration) *waiter {
 		rank++
 	}
 	w := q.nextOf(q.levels[rank].flows[0], now, typical)
-	q.remove(w, now)
+	q.remove(w)
 	return w
 }
 

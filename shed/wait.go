@@ -135,9 +135,9 @@ func (s *Shedder) giveUp(w *waiter, isShed bool) {
 	case isShed:
 		s.queue.drop(w, now)
 	case now.since(w.since) >= longWait:
-		s.queue.remove(w, now)
+		s.queue.remove(w)
 		s.queue.noteLoss(w.flow, now)
 	default:
-		s.queue.remove(w, now)
+		s.queue.remove(w)
 	}
 }
