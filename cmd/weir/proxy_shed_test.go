@@ -38,12 +38,14 @@ func (p *process) awaitLog(text string) {
 	testenv.Eventually(p.t, text, func() bool { return strings.Contains(p.log(), text) })
 }
 
-// keepBusy sends requests, and returns once some of them wait in the shedder.
+// keepBusy fills the shedder's places with requests that never end. It leaves no queue, as a long
+// one would have the limit grow for a service that may only be slow.
 func keepBusy(t *testing.T, p *process) {
-	for range 8 * p.metric("weir_shed_limit") {
+	limit := p.metric("weir_shed_limit")
+	for range limit {
 		dialWire(t, p.addr).say("GET /hang HTTP/1.1\r\nHost: a\r\n\r\n")
 	}
-	testenv.Eventually(t, "a queue", func() bool { return p.metric("weir_shed_queued") > 0 })
+	testenv.Eventually(t, "the places are taken", func() bool { return p.metric("weir_shed_running") == limit })
 }
 
 func TestTheProxyShedsInKind(t *testing.T) {
