@@ -33,11 +33,11 @@ func Needed(encoding string) bool {
 func NewReader(encoding string, body io.Reader) (io.ReadCloser, error) {
 	switch strings.ToLower(strings.TrimSpace(encoding)) {
 	case "gzip", "x-gzip":
-		return newPooled(&gzipDecoders, body)
+		return newGzip(body)
 	case "deflate":
 		return newDeflate(body)
 	case "zstd":
-		return newPooled(&zstdDecoders, body)
+		return newZstd(body)
 	case "br":
 		return io.NopCloser(brotli.NewReader(body)), nil
 	}
@@ -60,34 +60,32 @@ func newDeflate(body io.Reader) (io.ReadCloser, error) {
 	return flate.NewReader(buffered), nil
 }
 
-type decoder interface {
-	io.Reader
-	Reset(io.Reader) error
+// newZstd makes a decoder for each body. A decoder has a channel, so one from a pool would crash
+// a caller's test by moving in or out of a testing/synctest bubble.
+func newZstd(body io.Reader) (io.ReadCloser, error) {
+	decoder, err := zstd.NewReader(body, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxZstdWindow))
+	if err != nil {
+		return nil, err
+	}
+	return decoder.IOReadCloser(), nil
 }
 
 var gzipDecoders = sync.Pool{New: func() any { return new(gzip.Reader) }}
 
-var zstdDecoders = sync.Pool{New: func() any {
-	// The only errors are for invalid options, and these are constant.
-	fresh, _ := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxZstdWindow))
-	return fresh
-}}
-
-// pooled is a decoder that returns to its pool when it is closed.
-type pooled struct {
-	decoder
-	pool *sync.Pool
+// pooledGzip is a decoder that returns to the pool when it is closed.
+type pooledGzip struct {
+	*gzip.Reader
 }
 
-func newPooled(pool *sync.Pool, body io.Reader) (io.ReadCloser, error) {
-	reader := pooled{decoder: pool.Get().(decoder), pool: pool}
-	if err := reader.Reset(body); err != nil {
+func newGzip(body io.Reader) (io.ReadCloser, error) {
+	decoder := gzipDecoders.Get().(*gzip.Reader)
+	if err := decoder.Reset(body); err != nil {
 		return nil, err
 	}
-	return reader, nil
+	return pooledGzip{decoder}, nil
 }
 
-func (p pooled) Close() error {
-	p.pool.Put(p.decoder)
+func (p pooledGzip) Close() error {
+	gzipDecoders.Put(p.Reader)
 	return nil
 }
