@@ -41,8 +41,47 @@ kinds[PLACES] = function(count, _, capacity, _, _, extras)
     return own, false, 0
   end
 
+  -- stepAlone is the usual step: a node changes a value that has no record but its own, and that
+  -- nobody waits for. It saves the time of building tables. It returns nothing if the step is
+  -- not of that sort.
+  local function stepAlone(value, now, cost, mode, least)
+    local pruneAt = now + LEASE_TIME
+    local own = 0
+    if value then
+      if #value ~= PLACES_HEAD_BYTES + RECORD_BYTES then
+        return
+      end
+      local _, isWanted, id, ownEpoch
+      _, isWanted, _, pruneAt, id, ownEpoch, own = read('<BBddddd', value)
+      if id ~= holder or ownEpoch ~= epoch or isWanted == 1 or now >= pruneAt then
+        return
+      end
+    elseif least ~= 1 then
+      return
+    end
+    local writes
+    own, writes = act(mode, cost, least, own, capacity)
+    if writes and own >= 0 then
+      return pack('<BBdddddd', FORMAT, 0, own, pruneAt, holder, epoch, own, now + LEASE_TIME), own
+    end
+  end
+
+  -- answer returns what a step does.
+  local function answer(changed, now, retry, used, own)
+    if used == 0 then
+      return changed, now + LEASE_TIME, now, retry, capacity, 0, own
+    end
+    return changed, now + PLACES_LIFETIME, now, retry, capacity - used, PLACE_WAIT, own
+  end
+
   local function step(state, now, cost, mode, least, _, k)
     if type(state) ~= 'table' then
+      if epoch > 0 then
+        local changed, own = stepAlone(state, now, cost, mode, least)
+        if changed then
+          return answer(changed, now, 0, own, own)
+        end
+      end
       state = decodePlaces(state)
     end
     local usedBefore = state.used
@@ -98,11 +137,7 @@ kinds[PLACES] = function(count, _, capacity, _, _, extras)
     if change ~= state.change or isPruned or isWanted ~= state.isWanted then
       changed = { value = state.value, isWanted = isWanted, used = used, pruneAt = pruneAt, change = change }
     end
-
-    if used == 0 then
-      return changed, now + LEASE_TIME, now, retry, capacity, 0, own
-    end
-    return changed, now + PLACES_LIFETIME, now, retry, capacity - used, PLACE_WAIT, own
+    return answer(changed, now, retry, used, own)
   end
 
   return { count = count, capacity = capacity, step = step, isState = isPlaces, encode = encodePlaces, size = -1 }

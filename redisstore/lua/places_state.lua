@@ -30,16 +30,12 @@ local function decodePlaces(value)
 end
 
 local function encodePlaces(state)
+  if type(state) == 'string' then -- as stepAlone leaves it
+    return state
+  end
   local value = state.value
   local change = state.change
   local ending = clock + LEASE_TIME
-
-  -- Mostly one node has changed the only record.
-  local isNodeAlone = change and change.epoch > 0 and not change.earlier
-  if isNodeAlone and (value == '' or (change.at and #value == PLACES_HEAD_BYTES + RECORD_BYTES)) then
-    return pack('<BBdddddd', FORMAT, state.isWanted, state.used, state.pruneAt, change.holder, change.epoch, change.count, ending)
-  end
-
   local parts = { pack('<BBdd', FORMAT, state.isWanted, state.used, state.pruneAt) }
   local isWritten = {} -- by holder
   local replaced = {} -- positions in value
