@@ -88,19 +88,11 @@ func FromRules(source rules.Source) *Interceptor {
 		}
 		t.Match(set, described)
 		if set.ReadsBodies() && c.request == nil {
-			i.warnOfBodyKeys(t, set)
+			i.warnings.WarnEach(t.Claims, set.ReadsBodyFor,
+				"a key can be read only from the protobuf request of a unary call, so the client's address stands in")
 		}
 	}
 	return i
-}
-
-func (i *Interceptor) warnOfBodyKeys(t *admit.Ticket, set *rules.Set) {
-	for _, claim := range t.Claims {
-		rule := claim.Limiter.Name()
-		if set.ReadsBodyFor(rule) {
-			i.warnings.Warn(rule, "a key can be read only from the protobuf request of a unary call, so the client's address stands in")
-		}
-	}
 }
 
 // FromFunc charges the claims that a function makes of each call, all or nothing.

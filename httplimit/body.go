@@ -69,16 +69,8 @@ func (m *middleware) matchWithBody(t *admit.Ticket, rules Rules, r *http.Request
 	}
 	t.Match(rules, described)
 	if body.isAsked && request.IsGRPC(r.Header.Get("Content-Type")) {
-		m.warnOfBodyKeys(t, rules)
+		m.warnings.WarnEach(t.Claims, rules.ReadsBodyFor,
+			"a key cannot be read from a gRPC message here, so all such calls share one key; use a header, or package grpclimit")
 	}
 	return body.ahead
-}
-
-func (m *middleware) warnOfBodyKeys(t *admit.Ticket, rules Rules) {
-	for _, claim := range t.Claims {
-		rule := claim.Limiter.Name()
-		if rules.ReadsBodyFor(rule) {
-			m.warnings.Warn(rule, "a key cannot be read from a gRPC message here, so all such calls share one key; use a header, or package grpclimit")
-		}
-	}
 }

@@ -3,6 +3,8 @@ package admit
 import (
 	"log/slog"
 	"sync"
+
+	"github.com/weir-go/weir"
 )
 
 // Warnings logs what an interface cannot do for a rule, once for each rule and message. The zero
@@ -16,5 +18,15 @@ func (w *Warnings) Warn(rule, message string) {
 	_, wasLogged := w.logged.LoadOrStore(warning{rule, message}, true)
 	if !wasLogged {
 		slog.Warn(message, "rule", rule)
+	}
+}
+
+// WarnEach is [Warnings.Warn] for each of the claims' rules that the message concerns.
+func (w *Warnings) WarnEach(claims []weir.Claim, concerns func(rule string) bool, message string) {
+	for _, claim := range claims {
+		rule := claim.Limiter.Name()
+		if concerns(rule) {
+			w.Warn(rule, message)
+		}
 	}
 }
