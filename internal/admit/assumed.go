@@ -41,8 +41,6 @@ func (a *Assumption) Correct(status int) {
 			continue
 		}
 		err := chargeFinished(a.ctx, a.claims[i], policy)
-		if err != nil && a.gate.OnError != nil {
-			a.gate.OnError(a.ctx, err)
-		}
+		a.gate.report(a.ctx, err)
 	}
 }

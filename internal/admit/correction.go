@@ -86,9 +86,7 @@ func (g *Gate) applyInBackground(ctx context.Context, corrections []correction) 
 	go func() {
 		defer close(done)
 		err := applyAll(ctx, corrections)
-		if err != nil && g.OnError != nil {
-			g.OnError(ctx, err)
-		}
+		g.report(ctx, err)
 	}()
 	return done
 }

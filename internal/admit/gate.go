@@ -64,6 +64,13 @@ func (g *Gate) Open(ctx context.Context) *Ticket {
 	return t
 }
 
+// report gives an error to OnError. It passes over one that came of the caller's going away.
+func (g *Gate) report(ctx context.Context, err error) {
+	if err != nil && ctx.Err() == nil && g.OnError != nil {
+		g.OnError(ctx, err)
+	}
+}
+
 var errorLog, shadowLog lograte.EverySecond
 
 // LogError is an OnError that logs why there was no decision.

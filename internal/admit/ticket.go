@@ -159,11 +159,9 @@ func (t *Ticket) ask() (err error) {
 
 func (t *Ticket) makeRoom() { t.Each = slices.Grow(t.Each[:0], len(t.Claims))[:len(t.Claims)] }
 
-// reportError passes over an error that came of the caller's going away.
+// reportError gives an error to the gate, and returns it.
 func (t *Ticket) reportError(err error) error {
-	if err != nil && t.parent.Err() == nil && t.gate.OnError != nil {
-		t.gate.OnError(t.parent, err)
-	}
+	t.gate.report(t.parent, err)
 	return err
 }
 
