@@ -2,16 +2,13 @@ package redisstore
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
 	"math/rand/v2"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/weir-go/weir"
-	"github.com/weir-go/weir/internal/testredis"
 )
 
 // This simulation has nodes take and release places on the fake network, while callers leave at
@@ -27,18 +24,9 @@ var simulatedKeys = []string{"a", "b"}
 
 func TestSimulatedPlaces(t *testing.T) {
 	t.Parallel()
-	server := testredis.Start(t)
-	var total tally
-	for seed := range uint64(*simulations) {
-		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			server.Do("flushall")
-			synctest.Test(t, func(t *testing.T) { total.add(newPlacesSimulation(t, server.Addr, seed).run()) })
-		})
-	}
-	t.Logf("%+v", total)
-	if total.degradedAdmitted == 0 || total.degradedRefused == 0 || total.losses == 0 || total.restarts == 0 || total.lostMessages == 0 {
-		t.Errorf("a kind of event never happened: %+v", total)
-	}
+	simulateEachSeed(t, func(t *testing.T, addr string, seed uint64) tally {
+		return newPlacesSimulation(t, addr, seed).run()
+	})
 }
 
 type placesSimulation struct {

@@ -48,12 +48,19 @@ const (
 
 func TestSimulatedFleets(t *testing.T) {
 	t.Parallel()
+	simulateEachSeed(t, func(t *testing.T, addr string, seed uint64) tally {
+		return newSimulation(t, addr, seed).run()
+	})
+}
+
+// simulateEachSeed runs each simulation in a bubble, on an empty Redis.
+func simulateEachSeed(t *testing.T, simulate func(t *testing.T, addr string, seed uint64) tally) {
 	server := testredis.Start(t)
 	var total tally
 	for seed := range uint64(*simulations) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			server.Do("flushall")
-			synctest.Test(t, func(t *testing.T) { total.add(newSimulation(t, server.Addr, seed).run()) })
+			synctest.Test(t, func(t *testing.T) { total.add(simulate(t, server.Addr, seed)) })
 		})
 	}
 	t.Logf("%+v", total)
